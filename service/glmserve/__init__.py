@@ -1,0 +1,1 @@
+"""Generalized linear models by maximum likelihood, as a REST service."""

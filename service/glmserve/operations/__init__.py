@@ -1,0 +1,1 @@
+"""The service layer: a request in, a reply out."""

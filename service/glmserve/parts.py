@@ -1,0 +1,89 @@
+"""Data in pieces. Everything that is learnt from rows is a reduction over them, in a fixed order."""
+
+import functools
+import operator
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from glmserve.control import checkpoint
+
+Part = TypeVar("Part")
+Part_co = TypeVar("Part_co", covariant=True)
+Result = TypeVar("Result")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+_pool = ThreadPoolExecutor(CORES, "sweep")
+_pooled: ContextVar[bool] = ContextVar("pooled", default=False)
+
+
+class Parts(Protocol[Part_co]):
+    """At least one part, in memory, on disk or on other machines.
+
+    Functions may run in another process: they capture small values only, and change nothing.
+    """
+
+    def reduce(
+        self, function: Callable[[Part_co], Result], combine: Callable[[Result, Result], Result] = ...
+    ) -> Result:
+        """Combine the function's results in the parts' order; by default, add them."""
+
+    def expand(self, function: Callable[[Part_co], Sequence[Result]]) -> "Parts[Result]":
+        """Each part replaced by one or more others."""
+
+
+@dataclass(frozen=True)
+class Resident(Generic[Part]):
+    """Parts held in memory, worked on by threads."""
+
+    items: Sequence[Part]
+
+    def reduce(
+        self, function: Callable[[Part], Result], combine: Callable[[Result, Result], Result] = operator.add
+    ) -> Result:
+        return functools.reduce(combine, in_order(function, self.items))
+
+    def expand(self, function: Callable[[Part], Sequence[Result]]) -> "Resident[Result]":
+        return Resident([piece for pieces in in_order(function, self.items) for piece in pieces])
+
+
+def add_each(left: Any, right: Any) -> Any:
+    """Combine tuples of sums."""
+    return tuple(map(operator.add, left, right))
+
+
+def in_order(function: Callable[[Part], Result], items: Sequence[Part]) -> Iterator[Result]:
+    """Map on all cores, holding few results at a time. Work that is already on the pool stays there."""
+    if len(items) == 1 or _pooled.get():
+        for item in items:
+            checkpoint()
+            yield function(item)
+    else:
+        yield from _on_pool(function, items)
+
+
+def _on_pool(function: Callable[[Part], Result], items: Iterable[Part]) -> Iterator[Result]:
+    def work(item: Part) -> Result:
+        _pooled.set(True)
+        checkpoint()
+        with np.errstate(all="ignore"):
+            return function(item)
+
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(_pool.submit(copy_context().run, work, item))
+            if len(pending) > 2 * CORES:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

@@ -1,0 +1,95 @@
+"""A model as users write it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from glmserve.schemas.base import Request, Seed
+
+FamilyName = Literal[
+    "gaussian",
+    "binomial",
+    "poisson",
+    "gamma",
+    "inverse_gaussian",
+    "negative_binomial",
+    "tweedie",
+    "quasi_binomial",
+    "quasi_poisson",
+]
+LinkName = Literal[
+    "identity", "log", "logit", "probit", "cloglog", "cauchit", "inverse", "inverse_squared", "sqrt"
+]
+Strength = Annotated[float, Field(ge=0)]
+Folds = Annotated[int, Field(ge=2)] | str
+LevelName = str | bool | int | float
+
+
+class Shrinkage(Request):
+    """Minimises deviance/(2W) + strength * (l1_ratio*|b|_1 + (1 - l1_ratio)/2*|b|_2^2)."""
+
+    kind: Literal["ridge", "lasso", "elastic_net"]
+    strength: Strength | Literal["cv"]
+    """Weight of the penalty, or "cv" to choose it by cross-validation."""
+    l1_ratio: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The lasso's share of an elastic net, 0.5 unless given."""
+    standardise: bool = True
+    """Penalise the coefficients of columns scaled to variance 1. Results are in the original units."""
+    unpenalised: list[str] = []
+    """Terms that are left free, as the intercept always is."""
+    strengths: Annotated[list[Strength], Field(min_length=1, max_length=10_000)] | None = None
+    """The path's grid. By default 100 strengths, evenly spaced in their logarithm."""
+    folds: Folds = 10
+    """A number of folds, or the column that gives each row's fold."""
+    rule: Literal["min", "1se"] = "min"
+    """Take the strength with the least held-out deviance, or the largest within a standard error of it."""
+    seed: Seed = 0
+    """Seed for dealing rows into folds."""
+
+
+class Subset(Request):
+    """Chooses among the sets of terms that respect marginality."""
+
+    kind: Literal["subset"]
+    criterion: Literal["aic", "bic"] = "aic"
+    """What the chosen set minimises."""
+
+
+class Firth(Request):
+    """Jeffreys' penalty, which keeps binomial and Poisson estimates finite under separation."""
+
+    kind: Literal["firth"]
+
+
+class Model(Request):
+    """A generalized linear model."""
+
+    formula: str
+    """Response and terms, as in R: `y ~ a*b + log(x)`."""
+    family: FamilyName = "gaussian"
+    """Distribution of the response."""
+    link: LinkName | None = None
+    """By default identity for gaussian, logit for the binomials and log for all others."""
+    weights: str | None = None
+    """Column of precisions. For binomial, poisson and negative_binomial it multiplies the row's
+    log-likelihood; with a response of proportions it is the trials. Weight 0 removes the row."""
+    frequencies: str | None = None
+    """Column of counts: every result equals that of repeating the row."""
+    trials: str | None = None
+    """Binomial: column of trial counts, the response being successes."""
+    offset: str | None = None
+    """Column added to the linear predictor."""
+    exposure: str | None = None
+    """Column whose logarithm is added to the linear predictor, under the log or cloglog link."""
+    event: LevelName | None = None
+    """Binomial with a two-level text response: the level modelled. Known for no/yes and false/true."""
+    reference: dict[str, LevelName] = {}
+    """Reference level by column. By default the first in code-point order, or the smallest number."""
+    fixed: dict[str, float] = {}
+    """Parameters held at a value: coefficients by name, `sigma`, `theta` or `power`."""
+    bounds: dict[str, tuple[float | None, float | None]] = {}
+    """Lowest and highest value by coefficient, null for open."""
+    regularisation: Annotated[Shrinkage | Subset | Firth, Field(discriminator="kind")] | None = None
+    """A penalty on the coefficients or on their number."""
+    missing: Literal["drop", "error"] = "drop"
+    """What to do with rows that lack a value which the request uses."""
