@@ -1,9 +1,14 @@
 """A design matrix as its products. Numbers stay where they are, and factors stay codes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
 
-from glmserve.arrays import Floats, Ints
+import numpy as np
+from scipy.sparse import csc_array
+
+from glmserve.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -25,13 +30,223 @@ class Coded:
     columns: Ints
     values: Floats | None = None
 
+    def scaled(self, numbers: Floats) -> Floats:
+        return numbers if self.values is None else numbers * self.values
+
+    def totals(self, numbers: Floats) -> Floats:
+        """Sums by code of one vector, or of each column of an array."""
+        size, n_rows = len(self.columns), len(self.codes)
+        if numbers.ndim == 1:
+            return np.bincount(self.codes, self.scaled(numbers), size).astype(float, copy=False)
+        starts = np.arange(n_rows + 1, dtype=self.codes.dtype)
+        indicators = csc_array((self.scaled(np.ones(n_rows)), self.codes, starts), shape=(size, n_rows))
+        return np.asarray(indicators @ numbers)
+
 
 @dataclass(frozen=True)
 class Matrix:
-    """Each of `width` columns belongs to at most one block; the intercept, if there is one, is column 0."""
+    """Each of `width` columns belongs to at most one block; the intercept, if there is one, is column 0.
+
+    Products take one vector, or a batch of them as the rows of an array.
+    """
 
     n_rows: int
     width: int
     intercept: bool
     dense: Sequence[Dense] = ()
     coded: Sequence[Coded] = ()
+
+    def times(self, coefficients: Floats) -> Floats:
+        """X b."""
+        if self._whole is not None:
+            return coefficients @ self._whole
+        product = np.empty((*coefficients.shape[:-1], self.n_rows))
+        product[:] = coefficients[..., :1] if self.intercept else 0.0
+        for panel in self.dense:
+            product += coefficients[..., panel.columns] @ panel.values
+        for block in self.coded:
+            by_code = np.where(block.columns < 0, 0.0, coefficients[..., block.columns])
+            product += block.scaled(by_code.take(block.codes, axis=-1, mode="clip"))
+        return product
+
+    def transposed(self, residuals: Floats) -> Floats:
+        """X'r."""
+        if self._whole is not None:
+            return residuals @ self._whole.T
+        sums = np.zeros((*residuals.shape[:-1], self.width + 1))
+        if self.intercept:
+            sums[..., 0] = residuals.sum(axis=-1)
+        for panel in self.dense:
+            sums[..., panel.columns] = residuals @ panel.values.T
+        by_row = np.ascontiguousarray(residuals.T) if self.coded else residuals
+        for block in self.coded:
+            sums[..., block.columns] = block.totals(by_row).T
+        return sums[..., :-1]
+
+    def gram(self, weights: Floats) -> Floats:
+        """X'WX."""
+        if self._whole is not None:
+            return (self._whole * weights) @ self._whole.T
+        # The spare last row and column take what belongs to no column.
+        gram = np.zeros((self.width + 1, self.width + 1))
+        places = np.concatenate([[0 if self.intercept else -1], *(panel.columns for panel in self.dense)])
+        if weights.min(initial=0.0) >= 0:
+            roots = self._numbers(np.sqrt(weights))
+            gram[np.ix_(places, places)] = roots @ roots.T
+        else:
+            gram[np.ix_(places, places)] = self._numbers(weights) @ self._numbers(np.ones(self.n_rows)).T
+        weighted = np.ascontiguousarray(self._numbers(weights).T) if self.coded else weights
+        for block in self.coded:
+            sums = block.totals(weighted)
+            gram[np.ix_(block.columns, places)] = sums
+            gram[np.ix_(places, block.columns)] = sums.T
+            squares = sums[:, 0] if block.values is None else block.totals(block.scaled(weights))
+            gram[block.columns, block.columns] = squares
+        for first, second in combinations(self.coded, 2):
+            shape = len(first.columns), len(second.columns)
+            pairs = np.multiply(first.codes, shape[1], dtype=np.intp)
+            pairs += second.codes
+            cells = np.bincount(pairs, second.scaled(first.scaled(weights)), shape[0] * shape[1])
+            gram[np.ix_(first.columns, second.columns)] = cells.reshape(shape)
+            gram[np.ix_(second.columns, first.columns)] = cells.reshape(shape).T
+        return gram[:-1, :-1]
+
+    def expanded(self) -> Floats:
+        """Every column in full, as the rows of an array."""
+        if self._whole is not None:
+            return self._whole
+        full = np.zeros((self.width + 1, self.n_rows))
+        if self.intercept:
+            full[0] = 1.0
+        for panel in self.dense:
+            full[panel.columns] = panel.values
+        for block in self.coded:
+            full[block.columns[block.codes], np.arange(self.n_rows)] = block.scaled(np.ones(self.n_rows))
+        return full[:-1]
+
+    def flattened(self) -> "Matrix":
+        """The same matrix as one array, which is quickest while it is small."""
+        return Matrix(self.n_rows, self.width, False, [Dense(self.expanded(), np.arange(self.width))])
+
+    def take(self, rows: slice | Ints) -> "Matrix":
+        """Some of the rows; a slice copies nothing."""
+
+        def pick(values: Floats) -> Floats:
+            if isinstance(rows, slice):
+                return values[:, rows]
+            picked = np.empty((len(values), len(rows)))
+            for column, target in zip(values, picked, strict=True):
+                column.take(rows, out=target, mode="clip")
+            return picked
+
+        return Matrix(
+            len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows),
+            self.width,
+            self.intercept,
+            [Dense(pick(panel.values), panel.columns) for panel in self.dense],
+            [
+                Coded(block.codes[rows], block.columns, None if block.values is None else block.values[rows])
+                for block in self.coded
+            ],
+        )
+
+    def select(self, columns: Ints) -> "Matrix":
+        """Some of the columns, given in rising order."""
+        places = np.full(self.width + 1, -1)
+        places[columns] = np.arange(len(columns))
+        return self._renumbered(places, len(columns))
+
+    def shifted(self, centres: Floats, scales: Floats) -> "Matrix":
+        """(x - centre) * scale for each numeric column."""
+        dense = []
+        for panel in self.dense:
+            values, centre, scale = panel.values, centres[panel.columns], scales[panel.columns]
+            if centre.any():
+                values = values - centre[:, None]
+            if (scale != 1).any():
+                values = values * scale[:, None]
+            dense.append(Dense(values, panel.columns))
+        return Matrix(self.n_rows, self.width, self.intercept, dense, self.coded)
+
+    def replaced(self, columns: Ints, combinations: Floats) -> "Matrix":
+        """Each of some columns exchanged for a linear combination of all."""
+        places = np.append(np.arange(self.width), -1)
+        places[columns] = -1
+        rest = self._renumbered(places, self.width)
+        dense = [*rest.dense, Dense(self.times(combinations), columns)]
+        return Matrix(self.n_rows, self.width, rest.intercept, dense, rest.coded)
+
+    def indicators(self) -> Bools:
+        """Which columns hold a factor's 0 and 1."""
+        found = np.zeros(self.width + 1, dtype=bool)
+        for block in self.coded:
+            found[block.columns] = block.values is None
+        return found[:-1]
+
+    @cached_property
+    def _whole(self) -> Floats | None:
+        if self.intercept or self.coded or len(self.dense) != 1:
+            return None
+        panel = self.dense[0]
+        return panel.values if panel.columns.tolist() == list(range(self.width)) else None
+
+    def _numbers(self, factors: Floats) -> Floats:
+        """A row of ones and the numeric columns, each times the factors."""
+        numbers = np.empty((1 + sum(len(panel.columns) for panel in self.dense), self.n_rows))
+        numbers[0], start = factors, 1
+        for panel in self.dense:
+            np.multiply(panel.values, factors, out=numbers[start : start + len(panel.columns)])
+            start += len(panel.columns)
+        return numbers
+
+    def _renumbered(self, places: Ints, width: int) -> "Matrix":
+        dense: list[Dense] = []
+        for panel in self.dense:
+            columns = places[panel.columns]
+            ends = np.flatnonzero(np.diff(columns >= 0, prepend=False, append=False))
+            runs = [slice(*run) for run in ends.reshape(-1, 2)]
+            picks = runs if len(runs) <= 4 else [columns >= 0]
+            dense += [Dense(panel.values[pick], columns[pick]) for pick in picks]
+        coded = [Coded(block.codes, places[block.columns], block.values) for block in self.coded]
+        used = [block for block in coded if block.columns.max(initial=-1) >= 0]
+        return Matrix(self.n_rows, width, self.intercept and bool(places[0] == 0), dense, used)
+
+
+def stacked(matrices: Sequence[Matrix]) -> Matrix:
+    """The rows of matrices that share their blocks' layout, one below the other."""
+    first = matrices[0]
+    dense = [
+        Dense(np.hstack([matrix.dense[index].values for matrix in matrices]), panel.columns)
+        for index, panel in enumerate(first.dense)
+    ]
+    coded = []
+    for blocks in zip(*(matrix.coded for matrix in matrices), strict=True):
+        values = [block.values for block in blocks if block.values is not None]
+        codes = np.concatenate([block.codes for block in blocks])
+        coded.append(Coded(codes, blocks[0].columns, np.concatenate(values) if values else None))
+    return Matrix(sum(matrix.n_rows for matrix in matrices), first.width, first.intercept, dense, coded)
+
+
+def squared_norms(root: Floats, indicators: Bools) -> Callable[[Matrix], Floats]:
+    """|x'R|^2 for each row x of a matrix with these indicator columns.
+
+    Numeric columns go through the root, where large offsets cancel with little loss. What is left concerns
+    factors alone, and is looked up by code.
+    """
+    if indicators.sum() < 32:
+        return lambda matrix: np.square(matrix.times(root.T)).sum(axis=0)
+    directions = np.linalg.qr(root[~indicators].T)[0]
+    head = root @ directions
+    tail = np.vstack([(root - head @ directions.T) * indicators[:, None], np.zeros(root.shape[1])])
+    products = tail @ tail.T
+
+    def norms(matrix: Matrix) -> Floats:
+        total: Floats = np.square(matrix.times(head.T)).sum(axis=0)
+        columns = [block.columns[block.codes] for block in matrix.coded if block.values is None]
+        for column in columns:
+            total += products.diagonal()[column]
+        for first, second in combinations(columns, 2):
+            total += 2 * products[first, second]
+        return np.maximum(total, 0.0)
+
+    return norms

@@ -1,7 +1,10 @@
 """The response side of some rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
 
 from glmserve.arrays import Floats, Ints
 
@@ -19,3 +22,52 @@ class Outcome:
     frequencies: Floats | None = None
     offset: Floats | None = None
     groups: Mapping[str, Ints] = field(default_factory=dict)
+
+    @cached_property
+    def precision(self) -> Floats | None:
+        """The weight of one occurrence of the row."""
+        return _product(self.weights, self.trials)
+
+    @cached_property
+    def prior(self) -> Floats | None:
+        """The weight of all its occurrences."""
+        return _product(self.precision, self.frequencies)
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.prior is None else values * self.prior
+
+    def total(self, values: Floats) -> Floats:
+        """The sum over rows under their prior weights."""
+        total: Floats = values.sum(axis=-1) if self.prior is None else values @ self.prior
+        return total
+
+    def counted(self, values: Floats) -> float:
+        """The sum over rows, each as often as it occurs."""
+        return float(values.sum() if self.frequencies is None else values @ self.frequencies)
+
+    def take(self, rows: slice | Ints) -> "Outcome":
+        weights, trials, frequencies, offset = (
+            None if each is None else each[rows] for each in self._optional
+        )
+        groups = {purpose: codes[rows] for purpose, codes in self.groups.items()}
+        return Outcome(self.response[rows], weights, trials, frequencies, offset, groups)
+
+    @staticmethod
+    def stacked(outcomes: Sequence["Outcome"]) -> "Outcome":
+        """The rows of several outcomes, without their groups."""
+        weights, trials, frequencies, offset = (
+            None if arrays[0] is None else np.concatenate(arrays)
+            for arrays in zip(*(outcome._optional for outcome in outcomes), strict=True)
+        )
+        response = np.concatenate([outcome.response for outcome in outcomes])
+        return Outcome(response, weights, trials, frequencies, offset)
+
+    @property
+    def _optional(self) -> tuple[Floats | None, ...]:
+        return self.weights, self.trials, self.frequencies, self.offset
+
+
+def _product(left: Floats | None, right: Floats | None) -> Floats | None:
+    if left is None or right is None:
+        return right if left is None else left
+    return left * right

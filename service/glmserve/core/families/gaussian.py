@@ -1,0 +1,59 @@
+"""The normal family."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from glmserve.arrays import Bools, Floats
+from glmserve.core.families.family import Family, Law, Terms
+from glmserve.core.families.stirling import LOG_TWO_PI
+from glmserve.core.links import IDENTITY, Link
+
+
+class Gaussian(Family):
+    default_link = "identity"
+    means = -math.inf, math.inf
+    support = "a number"
+    has_sigma = True
+
+    def supports(self, response: Floats) -> Bools:
+        return np.isfinite(response)
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.ones_like(mean)
+
+    def terms(self, link: Link, response: Floats, predictor: Floats) -> Terms:
+        excess = link.mean(predictor) - response
+        if link == IDENTITY:
+            return Terms(excess * excess / 2, excess, lambda: np.ones_like(excess))
+        slope, curvature = link.derivatives(predictor)
+        return Terms(excess * excess / 2, excess * slope, lambda: slope**2 + excess * curvature)
+
+    def expected(self, link: Link, predictor: Floats) -> Floats:
+        return np.ones_like(predictor) if link == IDENTITY else link.derivatives(predictor)[0] ** 2
+
+    def is_convex(self, link: Link) -> bool:
+        return link == IDENTITY
+
+    def reaches(self, link: Link, response: Floats, mean: float) -> Bools:
+        if link.name == "sqrt":
+            return np.full(response.shape, mean == 0)
+        return response <= mean if mean == link.means[0] else response >= mean
+
+    def saturated(self, response: Floats, size: Floats, dispersion: float) -> Floats:
+        return np.broadcast_to((np.log(size / dispersion) - LOG_TWO_PI) / 2, response.shape)
+
+    def tails(self, response: Floats, law: Law) -> tuple[Floats, Floats]:
+        score = (response - law.mean) / _spread(law)
+        return special.ndtr(score), special.ndtr(-score)
+
+    def quantile(self, probability: float, law: Law) -> Floats:
+        return law.mean + float(special.ndtri(probability)) * _spread(law)
+
+    def draw(self, generator: np.random.Generator, law: Law) -> Floats:
+        return law.mean + _spread(law) * generator.standard_normal(law.mean.shape)
+
+
+def _spread(law: Law) -> Floats:
+    return np.sqrt(law.dispersion / law.size)

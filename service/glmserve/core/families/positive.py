@@ -1,0 +1,76 @@
+"""What the families with a positive mean share: they are written in log(mean), under a power link."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from glmserve.arrays import Floats
+from glmserve.core.families.family import Family, Terms
+from glmserve.core.links import Link, Power
+
+# Past this log(mean), ratios of response to mean overflow.
+FAR = 600.0
+
+
+class Positive(Family):
+    def takes(self, link: Link) -> bool:
+        return isinstance(link, Power)
+
+    @abstractmethod
+    def in_log_mean(self, response: Floats, mean: Floats, exponent: float) -> Terms:
+        """The loss, its slope in log(mean), and its curvature there less `exponent` times that slope."""
+
+    @abstractmethod
+    def expected_in_log_mean(self, mean: Floats) -> Floats:
+        """mean^2 / V(mean)."""
+
+    def terms(self, link: Link, response: Floats, predictor: Floats) -> Terms:
+        assert isinstance(link, Power)
+        if link.exponent:
+            loss, slope, curvature = self.in_log_mean(response, link.mean(predictor), link.exponent)
+            rate = link.rate(predictor)
+            return Terms(loss, slope * rate, lambda: curvature() * rate * rate)
+        if predictor.min(initial=0.0) >= -FAR and predictor.max(initial=0.0) <= FAR:
+            return self.in_log_mean(response, np.exp(predictor), 0)
+        # Out there a loss either rises along a line, is too large to matter, or dies away exponentially.
+        near = np.clip(predictor, -FAR, FAR)
+        loss, slope, curvature = self.in_log_mean(response, np.exp(near), 0)
+        change = slope * (predictor - near)
+        decay = np.where(change < 0, np.exp(change / loss), 1.0)
+        return Terms(loss * decay + np.maximum(change, 0), slope * decay, lambda: curvature() * decay)
+
+    def expected(self, link: Link, predictor: Floats) -> Floats:
+        assert isinstance(link, Power)
+        if link.exponent:
+            return self.expected_in_log_mean(link.mean(predictor)) * link.rate(predictor) ** 2
+        return self.expected_in_log_mean(np.exp(np.clip(predictor, -FAR, FAR)))
+
+
+class PowerVariance(Positive):
+    """V(mean) = mean^power."""
+
+    @property
+    @abstractmethod
+    def power(self) -> float: ...
+
+    @abstractmethod
+    def relative_loss(self, ratio: Floats) -> Floats:
+        """The loss of the response `ratio` at the mean 1."""
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean**self.power
+
+    def in_log_mean(self, response: Floats, mean: Floats, exponent: float) -> Terms:
+        ratio, scale = response / mean, self.expected_in_log_mean(mean)
+        constant, linear = 2 - self.power - exponent, self.power - 1 + exponent
+        return Terms(
+            scale * self.relative_loss(ratio),
+            scale * (1 - ratio),
+            lambda: scale * (constant + linear * ratio) if linear else scale * constant,
+        )
+
+    def expected_in_log_mean(self, mean: Floats) -> Floats:
+        return mean if self.power == 1 else mean ** (2 - self.power)
+
+    def is_convex(self, link: Link) -> bool:
+        return isinstance(link, Power) and 1 - self.power <= link.exponent <= 2 - self.power

@@ -1,0 +1,153 @@
+"""The Tweedie family with a power between 1 and 2: a Poisson number of gamma amounts."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from glmserve.arrays import Bools, Floats
+from glmserve.core.families.counts import POISSON, poisson_draws
+from glmserve.core.families.family import Law
+from glmserve.core.families.positive import PowerVariance
+from glmserve.core.families.stirling import LOG_TWO_PI, poisson_peak, remainder
+
+# The series is tabulated in Chebyshev panels; these turn values at a panel's nodes into powers of the position.
+_NODES = np.cos(np.pi * (np.arange(8) + 0.5) / 8)
+_TO_POWERS = np.linalg.inv(np.vander(_NODES))
+
+
+class Tweedie(PowerVariance):
+    support = "0 or more"
+    has_sigma = True
+    shape_name = "power"
+    shape_range = 1.0, 2.0
+
+    @property
+    def power(self) -> float:
+        return 1.5 if self.shape is None else self.shape
+
+    @property
+    def amount_shape(self) -> float:
+        return (2 - self.power) / (self.power - 1)
+
+    def supports(self, response: Floats) -> Bools:
+        return response >= 0
+
+    def relative_loss(self, ratio: Floats) -> Floats:
+        zero, rest = ratio == 0, 2 - self.power
+        return ((np.expm1(rest * np.log(ratio + zero)) - zero) / rest - (ratio - 1)) / (1 - self.power)
+
+    def saturated(self, response: Floats, size: Floats, dispersion: float) -> Floats:
+        return self._series(response, size, dispersion, _log_series) - np.log(response + (response == 0))
+
+    def saturated_slope(self, response: Floats, size: Floats, dispersion: float) -> Floats:
+        return -self._series(response, size, dispersion, _log_series_slope)
+
+    def tails(self, response: Floats, law: Law) -> tuple[Floats, Floats]:
+        rate = self._rate(law)
+        scaled, spread = response * rate * self.amount_shape / law.mean, 9 * np.sqrt(rate)
+        step = _step(rate, self.amount_shape)
+        first = np.maximum(np.floor(rate - spread), 1.0)
+        below, above = np.exp(-rate), np.zeros_like(scaled)
+        for term in range(int(np.nan_to_num((rate + spread + 12 - first) / step).max(initial=0.0)) + 1):
+            count = first + term * step
+            mass = step * np.exp(poisson_peak(count) - rate * POISSON.relative_loss(count / rate))
+            below = below + mass * special.gammainc(count * self.amount_shape, scaled)
+            above = above + mass * special.gammaincc(count * self.amount_shape, scaled)
+        nothing = law.mean == 0
+        return np.where(nothing, 1.0, np.minimum(below, 1.0)), np.where(nothing, 0.0, above)
+
+    def quantile(self, probability: float, law: Law) -> Floats:
+        from scipy.optimize.elementwise import find_root
+
+        def gap(response: Floats, mean: Floats, size: Floats) -> Floats:
+            return self.tails(response, Law(mean, size, law.dispersion))[0] - probability
+
+        spread = np.sqrt(law.dispersion * self.variance(law.mean) / law.size)
+        # Cantelli's inequality bounds the quantile.
+        top = law.mean + spread * math.sqrt(probability / (1 - probability))
+        found = find_root(
+            gap, (np.zeros_like(top), top), args=(law.mean, law.size), tolerances={"xrtol": 1e-11}
+        )
+        return np.where(np.exp(-self._rate(law)) >= probability, 0.0, found.x)
+
+    def draw(self, generator: np.random.Generator, law: Law) -> Floats:
+        rate = self._rate(law)
+        counts = poisson_draws(generator, rate)
+        amounts = generator.standard_gamma(counts * self.amount_shape)
+        return np.where(counts > 0, amounts * law.mean / (rate * self.amount_shape), 0.0)
+
+    def _rate(self, law: Law) -> Floats:
+        """The expected number of amounts."""
+        return law.mean ** (2 - self.power) * law.size / (law.dispersion * (2 - self.power))
+
+    def _series(
+        self, response: Floats, size: Floats, dispersion: float, series: Callable[[Floats, float], Floats]
+    ) -> Floats:
+        """A function of the log-rate at mean = response; 0 for a response of 0."""
+        positive, values = np.flatnonzero(response), np.zeros(len(response))
+        law = Law(response[positive], size if len(size) == 1 else size[positive], dispersion)
+        log_rate = np.log(self._rate(law))
+        if len(positive):
+            values[positive] = _tabulated(series, log_rate, self.amount_shape)
+        return values
+
+
+def _step(rate: Floats, shape: float) -> Floats:
+    """Terms this far apart sum to the same digits as all of them, since they follow a wide bell."""
+    return np.maximum(np.floor(0.7 * np.sqrt(rate / (1 + shape))), 1.0)
+
+
+def _log_terms(log_rate: Floats, shape: float) -> tuple[Floats, Floats]:
+    """The terms of y * density(y) around their peak, and each one's count less the rate."""
+    rate = np.exp(log_rate)[:, None]
+    step = _step(rate, shape)
+    counts = np.maximum(np.round(rate) - 24 * step, 1.0) + step * np.arange(64)
+    excess = counts - rate
+    ratios = np.where(rate > 1, np.log1p(excess / rate), np.log(counts) - log_rate[:, None])
+    logs = -(1 + shape) * (counts * ratios - excess) - remainder(counts) - remainder(counts * shape)
+    return logs + np.log(step) + math.log(shape) / 2 - LOG_TWO_PI, excess
+
+
+def _log_series(log_rate: Floats, shape: float) -> Floats:
+    logs = _log_terms(np.minimum(log_rate, 30), shape)[0]
+    top = logs.max(axis=1)
+    # Past a rate of e^30 the law is normal, and the series grows as the rate's root.
+    return np.asarray(
+        top + np.log(np.exp(logs - top[:, None]).sum(axis=1)) + np.maximum(log_rate - 30, 0) / 2
+    )
+
+
+def _log_series_slope(log_rate: Floats, shape: float) -> Floats:
+    logs, excess = _log_terms(np.minimum(log_rate, 12), shape)
+    shares = np.exp(logs - logs.max(axis=1, keepdims=True))
+    slope = (1 + shape) * (shares * excess).sum(axis=1) / shares.sum(axis=1)
+    return np.asarray(0.5 + (slope - 0.5) * np.exp(-np.maximum(log_rate - 12, 0)))
+
+
+def _tabulated(series: Callable[[Floats, float], Floats], log_rate: Floats, shape: float) -> Floats:
+    """Interpolate in panels narrow enough for every ripple, unless the rows are fewer than the nodes."""
+    width = 0.25 / (1 + shape)
+    position = log_rate / width
+    panels = np.floor(position)
+    first, last = 16 * (panels.min() // 16), 16 * (panels.max() // 16 + 1)
+    if not (last - first) * len(_NODES) < 2 * len(log_rate):
+        return np.concatenate(
+            [series(part, shape) for part in np.array_split(log_rate, len(log_rate) // 2048 + 1)]
+        )
+    table = np.hstack([_panels(series, shape, width, start) for start in range(int(first), int(last), 16)])
+    index, within = (panels - first).astype(np.intp), 2 * (position - panels) - 1
+    values: Floats = table[0].take(index)
+    for coefficients in table[1:]:
+        values *= within
+        values += coefficients.take(index)
+    return values
+
+
+@lru_cache(maxsize=4096)
+def _panels(series: Callable[[Floats, float], Floats], shape: float, width: float, first: int) -> Floats:
+    """Polynomial coefficients, highest power first, of sixteen neighbouring panels."""
+    nodes = (np.arange(first, first + 16)[:, None] + (_NODES + 1) / 2) * width
+    return _TO_POWERS @ series(nodes.ravel(), shape).reshape(nodes.shape).T

@@ -1,0 +1,185 @@
+"""A model's rows, cut into chunks that fit in cache. Every sweep is a sum over them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from glmserve.arrays import Bools, Floats, Ints
+from glmserve.core.matrix import Matrix, stacked
+from glmserve.core.outcome import Outcome
+from glmserve.parts import Parts, Resident, add_each
+
+# A design up to this many cells is held as one array.
+SMALL_CELLS = 150_000
+# Changed numeric columns are kept up to this many cells; past it they are made anew in each sweep.
+KEPT_CELLS = 8_000_000
+
+
+@dataclass(frozen=True)
+class Piece:
+    """All rows of one partition, with the retained ones marked unless they all are."""
+
+    matrix: Matrix
+    outcome: Outcome
+    keep: Bools | None
+    first_row: int
+
+
+class Chunk(NamedTuple):
+    """Some retained rows. `places` are their positions in the input."""
+
+    matrix: Callable[[], Matrix]
+    outcome: Outcome
+    places: range | Ints
+
+    def positions(self) -> Ints:
+        places = self.places
+        return np.arange(places.start, places.stop) if isinstance(places, range) else places
+
+
+class Totals(NamedTuple):
+    """Rows, rows with their repeats, and weighted sums of 1, y and y^2."""
+
+    rows: int
+    count: float
+    weight: float
+    response: float
+    squares: float
+    has_offset: bool
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`numeric` columns of `width` hold numbers; `most` is a bound on the number of rows."""
+
+    chunks: Parts[Chunk]
+    most: int
+    width: int
+    numeric: int
+    intercept: bool
+
+    @staticmethod
+    def of(pieces: Parts[Piece], n_rows: int, width: int, intercept: bool) -> "Rows":
+        numeric = pieces.reduce(lambda piece: sum(len(each.columns) for each in piece.matrix.dense), max)
+        small = isinstance(pieces, Resident) and n_rows * width <= SMALL_CELLS
+        size, kept = _chunk_size(n_rows, width, numeric), n_rows * numeric <= KEPT_CELLS
+
+        def cut(piece: Piece) -> list[Chunk]:
+            length = piece.matrix.n_rows
+            step = max(length, 1) if small else size
+            chunks = []
+            for start in range(0, max(length, 1), step):
+                span = slice(start, start + step)
+                whole = length <= step
+                chunk = Chunk(
+                    _constant(piece.matrix if whole else piece.matrix.take(span)),
+                    piece.outcome if whole else piece.outcome.take(span),
+                    range(piece.first_row, piece.first_row + length)[span],
+                )
+                chunk = chunk if piece.keep is None else _subset(chunk, piece.keep[span], kept)
+                chunks.append(
+                    chunk._replace(matrix=_constant(chunk.matrix().flattened())) if small else chunk
+                )
+            return chunks
+
+        return Rows(pieces.expand(cut), n_rows, width, width if small else numeric, intercept)
+
+    @property
+    def resident(self) -> bool:
+        return isinstance(self.chunks, Resident)
+
+    @property
+    def small(self) -> bool:
+        return self.most * self.width <= SMALL_CELLS
+
+    @cached_property
+    def totals(self) -> Totals:
+        def sums(chunk: Chunk) -> tuple[float, ...]:
+            outcome = chunk.outcome
+            response, rows = outcome.response, len(outcome.response)
+            count = rows if outcome.frequencies is None else float(outcome.frequencies.sum())
+            weight = rows if outcome.prior is None else float(outcome.prior.sum())
+            weighted, has_offset = outcome.weighted(response), outcome.offset is not None
+            return rows, count, weight, float(weighted.sum()), float(weighted @ response), has_offset
+
+        rows, count, weight, response, squares, offsets = self.chunks.reduce(sums, add_each)
+        return Totals(int(rows), count, weight, response, squares, bool(offsets))
+
+    def with_matrix(self, change: Callable[[Matrix], Matrix], width: int, intercept: bool) -> "Rows":
+        """The same rows with other columns."""
+        kept = self._keeps_copies
+
+        def changed(chunk: Chunk) -> list[Chunk]:
+            return [Chunk(_composed(change, chunk.matrix, kept), chunk.outcome, chunk.places)]
+
+        rows = Rows(self.chunks.expand(changed), self.most, width, min(self.numeric, width), intercept)
+        rows.__dict__["totals"] = self.totals
+        return rows
+
+    def select(self, columns: Ints) -> "Rows":
+        """Some of the columns, given in rising order."""
+        if len(columns) == self.width:
+            return self
+        intercept = self.intercept and len(columns) > 0 and bool(columns[0] == 0)
+        return self.with_matrix(lambda matrix: matrix.select(columns), len(columns), intercept)
+
+    def with_outcome(self, change: Callable[[Chunk], Outcome]) -> "Rows":
+        return replace(self, chunks=self.chunks.expand(lambda chunk: [chunk._replace(outcome=change(chunk))]))
+
+    def where(self, wanted: Callable[[Chunk], Bools]) -> "Rows":
+        kept = self._keeps_copies
+        return replace(self, chunks=self.chunks.expand(lambda chunk: [_subset(chunk, wanted(chunk), kept)]))
+
+    def sample(self, size: int) -> "Rows":
+        """About this many rows from all over resident data, in short runs that share a cache line."""
+        share = size / self.most
+
+        def drawn(chunk: Chunk) -> list[tuple[Matrix, Outcome]]:
+            length = len(chunk.places)
+            generator = np.random.default_rng(int(chunk.places[0]) if length else 0)
+            runs = np.flatnonzero(generator.random(length // 8) < share)
+            picks = (8 * runs[:, None] + np.arange(8)).ravel()
+            return [(chunk.matrix().take(picks), chunk.outcome.take(picks))]
+
+        matrices, outcomes = zip(*self.chunks.reduce(drawn), strict=True)
+        piece = Piece(stacked(matrices), Outcome.stacked(outcomes), None, 0)
+        return Rows.of(Resident([piece]), piece.matrix.n_rows, self.width, self.intercept)
+
+    def per_row(self, values: Callable[[Chunk], Floats], target: Floats) -> Floats:
+        """Write each retained row's values at its input position, along the target's last axis."""
+        for places, part in self.chunks.reduce(lambda chunk: [(chunk.places, values(chunk))]):
+            target[..., slice(places.start, places.stop) if isinstance(places, range) else places] = part
+        return target
+
+    @property
+    def _keeps_copies(self) -> bool:
+        return self.resident and self.most * self.numeric <= KEPT_CELLS
+
+
+def _chunk_size(n_rows: int, width: int, numeric: int) -> int:
+    """Few enough rows to stay in cache, and enough to outweigh the information matrix that each returns."""
+    cached = min(max(400_000 // (numeric + 1), 2_000), 32_768)
+    size = max(cached, width**2 // (4 + numeric**2 // 200))
+    count = -(-n_rows // size)
+    return -(-n_rows // (count + count % 2 if count > 1 else 1)) if n_rows else 1
+
+
+def _constant(matrix: Matrix) -> Callable[[], Matrix]:
+    return lambda: matrix
+
+
+def _composed(
+    change: Callable[[Matrix], Matrix], load: Callable[[], Matrix], kept: bool
+) -> Callable[[], Matrix]:
+    return _constant(change(load())) if kept else lambda: change(load())
+
+
+def _subset(chunk: Chunk, wanted: Bools, kept: bool) -> Chunk:
+    if wanted.all():
+        return chunk
+    picks = np.flatnonzero(wanted)
+    matrix = _composed(lambda whole: whole.take(picks), chunk.matrix, kept or 8 * len(picks) < len(wanted))
+    return Chunk(matrix, chunk.outcome.take(picks), chunk.positions()[picks])
