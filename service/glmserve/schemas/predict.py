@@ -1,0 +1,62 @@
+"""POST /predict."""
+
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from glmserve.schemas.base import Level, Note, Reply, Request, Vector, on_request
+from glmserve.schemas.fitted_model import FittedModel
+from glmserve.schemas.model import Model
+
+
+class KnownModel(Request):
+    """A model whose parameters are known: from a fit, or given by name."""
+
+    fitted_model: FittedModel | None = None
+    """As /fit returns it under `include: ["fitted_model"]`."""
+    model: Model | None = None
+    """With `parameters`, in place of `fitted_model`."""
+    parameters: dict[str, float] | None = None
+    """Every coefficient by name, and the family's `sigma`, `theta` or `power`."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        fitted = self.fitted_model is not None
+        if fitted == (self.model is not None) or fitted == (self.parameters is not None):
+            raise ValueError("give either 'fitted_model', or 'model' with 'parameters'")
+        return self
+
+
+class PredictSpec(KnownModel):
+    """Predict new rows."""
+
+    level: Level = 0.95
+    """Level of the intervals."""
+    include: list[Literal["prediction_interval", "log_density", "cdf"]] = []
+    """Further fields for the reply. `log_density` and `cdf` need the response among the columns."""
+
+
+class PredictReply(Reply):
+    """One value per row: null where the row lacks a value, or the fit cannot estimate it."""
+
+    mean: Vector
+    """Of the response; for the binomials, the probability."""
+    linear_predictor: Vector
+    """Offset and exposure included."""
+    std_error: Vector
+    """Of the linear predictor. Null with `parameters` alone, and after shrinkage or selection."""
+    lower: Vector
+    """Confidence limit for the mean, made on the link scale."""
+    upper: Vector
+    prediction_lower: Vector | None = on_request()
+    """Limit for a new observation; successes where there are trials."""
+    prediction_upper: Vector | None = on_request()
+    log_density: Vector | None = on_request()
+    """Of the row's response, at the maximum-likelihood parameters."""
+    cdf: Vector | None = on_request()
+    """Probability of a response no larger than the row's."""
+    warnings: list[Note]
+
+    def columns(self) -> dict[str, Any]:
+        """The reply as a table, for CSV and Arrow."""
+        return {name: values for name, values in self if values is not None and name != "warnings"}
