@@ -31,8 +31,8 @@ class Labels:
     """Text, as positions in `levels`, which are in code-point order. A missing value is -1.
 
     `doubt` says why the column may not be meant as a factor: it holds dates, or numbers with a note among
-    them. Such a column serves where grouping is asked for by name, and is refused with that message elsewhere.
-    `remark` is worth a warning to whoever uses the column.
+    them. Such a column serves where grouping is asked for by name, and is refused with that message
+    elsewhere. `remark` is worth a warning to whoever uses the column.
     """
 
     codes: Ints

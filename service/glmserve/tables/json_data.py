@@ -1,0 +1,220 @@
+"""JSON to a table. Long arrays are parsed in pieces, which stay in cache and let other threads run."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import orjson
+
+from glmserve.control import checkpoint, require
+from glmserve.errors import Impossible, Unreadable, quoted
+from glmserve.tables.assemble import require_room
+from glmserve.tables.cells import Piece, compact, table_of
+from glmserve.tables.table import Table
+
+_TEXT = rb'"(?:[^"\\]++|\\.)*+"'
+_SPACE = re.compile(rb"[ \t\r\n]*")
+_KEY = re.compile(rb"(%s)[ \t\r\n]*:" % _TEXT)
+_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%s)*+' % _TEXT)
+_TO_COMMA = re.compile(rb'(?:[^"\[\]{},]++|%s)*+' % _TEXT)
+_PIECE_BYTES = 2**18
+_OBJECT_BYTES = 16  # of Python objects, per byte of JSON
+_FORMS = "an object of columns, an array of row objects, or the id of a stored dataset"
+
+
+def read_request(body: bytes) -> tuple[Table | str | None, dict[str, Any]]:
+    """A request's `data`, and its other fields as plain values."""
+    cursor = _Cursor(body)
+    if cursor.peek() != b"{":
+        cursor.value(0)
+        cursor.finish()
+        raise Impossible("invalid_request", "The request must be a JSON object, with fields such as 'data'.")
+    data: Any = None
+    rest: dict[str, Any] = {}
+    for key in cursor.keys():  # noqa: SIM118
+        if key != "data":
+            rest[key] = cursor.value(1)
+        else:
+            data = _table(cursor, 1) if cursor.peek() in (b"{", b"[") else cursor.value(1)
+    cursor.finish()
+    if not isinstance(data, Table | str | None):
+        raise Impossible("invalid_data", f"'data' must be {_FORMS}.", "data")
+    return data, rest
+
+
+def read_json(content: bytes) -> Table:
+    """A file that holds an object of columns or an array of rows."""
+    cursor = _Cursor(content)
+    table = _table(cursor, 0)
+    cursor.finish()
+    return table
+
+
+def _table(cursor: "_Cursor", depth: int) -> Table:
+    require("max_memory_bytes", 3 * len(cursor.body), "The memory in bytes for reading the JSON")
+    require("max_json_depth", depth + 2, "The nesting of the JSON")
+    return table_of(_columns(cursor, depth) if cursor.peek() == b"{" else _rows(cursor, depth))
+
+
+def _columns(cursor: "_Cursor", depth: int) -> list[tuple[str, list[Piece]]]:
+    columns: list[tuple[str, list[Piece]]] = []
+    for name in cursor.keys():  # noqa: SIM118
+        if cursor.peek() != b"[":
+            cursor.value(depth + 1)
+            detail = f"Column {quoted(name)} must be an array with one value per row. Data is {_FORMS}."
+            raise Impossible("invalid_data", detail, "data")
+        pieces: list[Piece] = []
+        n_rows = 0
+        for cells in cursor.pieces(depth + 2):
+            n_rows += len(cells)
+            require_room(n_rows, len(columns) + 1)
+            pieces.append(compact(cells))
+        columns.append((name, pieces))
+    return columns
+
+
+def _rows(cursor: "_Cursor", depth: int) -> list[tuple[str, list[Piece]]]:
+    """A key that a row lacks is missing there."""
+    columns: dict[str, list[Piece]] = {}
+    n_rows = 0
+    for rows in cursor.pieces(depth + 1):
+        names: dict[str, Any] = dict.fromkeys(columns)
+        for place, row in enumerate(rows, n_rows + 1):
+            if not isinstance(row, dict):
+                detail = f"Row {place} must be an object of column names and values. Data is {_FORMS}."
+                raise Impossible("invalid_data", detail, "data")
+            names.update(row)
+        require_room(n_rows + len(rows), len(names))
+        for name in names:
+            if name not in columns:
+                columns[name] = [np.full(n_rows, np.nan)]
+            columns[name].append(compact([row.get(name) for row in rows]))
+        n_rows += len(rows)
+    return list(columns.items())
+
+
+class _Cursor:
+    """Finds where values begin and end; orjson parses and checks all of them."""
+
+    def __init__(self, body: bytes) -> None:
+        self.body = body
+        self._at = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
+
+    def peek(self) -> bytes:
+        """The next byte that is not white space."""
+        self._at = self._past(_SPACE, self._at)
+        return self.body[self._at : self._at + 1]
+
+    def finish(self) -> None:
+        if self.peek():
+            raise self._fault("more follows the end of the document", self._at)
+
+    def keys(self) -> Iterator[str]:
+        """The keys of the object here. The caller reads each one's value before asking for the next."""
+        self._at += 1
+        if self.peek() == b"}":
+            self._at += 1
+            return
+        while True:
+            checkpoint()
+            self.peek()
+            key = _KEY.match(self.body, self._at)
+            if key is None:
+                raise self._fault("expected a name in double quotes and a colon", self._at)
+            name = self._parse(key[1], self._at)
+            self._at = key.end()
+            yield name
+            if self._closes(b"}"):
+                return
+
+    def value(self, depth: int) -> Any:
+        """The value here, inside `depth` brackets."""
+        start, self._at = self._at, self._boundary(self._at, depth)
+        return self._parse(self.body[start : self._at], start)
+
+    def pieces(self, depth: int) -> Iterator[list[Any]]:
+        """The items of the array here, some at a time; they lie inside `depth` brackets."""
+        self._at += 1
+        if self.peek() == b"]":
+            self._at += 1
+            return
+        while True:
+            checkpoint()
+            start = self._at
+            items = self._guessed_piece() or self._walked_piece(depth)
+            if not items:
+                raise self._fault("expected a value", start)
+            yield items
+            if self._closes(b"]"):
+                return
+
+    def _guessed_piece(self) -> list[Any] | None:
+        """Cut at a bracket or comma without looking for quotes: if the piece parses, the cut was right."""
+        objects = self.peek() == b"{"
+        body, start = self.body, self._at
+        end = body.find(b"]", start, start + _PIECE_BYTES)
+        if end < 0:
+            end = body.rfind(b"}" if objects else b",", start, start + _PIECE_BYTES) + objects
+        if end <= start:
+            return None
+        try:
+            items: list[Any] = orjson.loads(b"".join((b"[", memoryview(body)[start:end], b"]")))
+        except orjson.JSONDecodeError:
+            return None
+        nested = body.count(b"{", start, end) != len(items) if objects else body.find(b"{", start, end) >= 0
+        if nested:
+            return None
+        self._at = end
+        return items
+
+    def _walked_piece(self, depth: int) -> Any:
+        start = self._at
+        self._at = self._boundary(start, depth)
+        while self._at < start + _PIECE_BYTES and self.body.startswith(b",", self._at):
+            self._at = self._boundary(self._at + 1, depth)
+        return self._parse(b"[%b]" % self.body[start : self._at], start - 1)
+
+    def _boundary(self, at: int, depth: int) -> int:
+        """The comma or closing bracket that ends the value at `at`."""
+        inside = 0
+        while True:
+            at = self._past(_TO_BRACKET if inside else _TO_COMMA, at)
+            mark = self.body[at : at + 1]
+            if mark in (b"[", b"{"):
+                inside += 1
+                require("max_json_depth", depth + inside, "The nesting of the JSON")
+                checkpoint()
+            elif mark == b'"':
+                raise self._fault("a text has no closing quote", at)
+            elif inside and mark:
+                inside -= 1
+            else:
+                return at
+            at += 1
+
+    def _closes(self, bracket: bytes) -> bool:
+        mark = self.peek()
+        if mark not in (b",", bracket):
+            raise self._fault(f"expected ',' or '{bracket.decode()}'", self._at)
+        self._at += 1
+        return mark == bracket
+
+    def _past(self, pattern: re.Pattern[bytes], at: int) -> int:
+        match = pattern.match(self.body, at)
+        return match.end() if match else at
+
+    def _parse(self, text: bytes, start: int) -> Any:
+        require("max_memory_bytes", _OBJECT_BYTES * len(text), "The memory in bytes for reading the JSON")
+        try:
+            return orjson.loads(text)
+        except orjson.JSONDecodeError as error:
+            raise self._fault(error.msg, start + len(error.doc[: error.pos].encode())) from None
+
+    def _fault(self, cause: str, at: int) -> Unreadable:
+        line = self.body.count(b"\n", 0, at) + 1
+        near = self.body[at : at + 20].decode(errors="replace")
+        place = f"at line {line}, byte {at + 1}, near {quoted(near)}" if near else "at its end"
+        hint = " Write null for a missing number." if near.startswith(("NaN", "Inf", "-Inf")) else ""
+        return Unreadable("invalid_json", f"The JSON is not valid {place}: {cause}.{hint}")
