@@ -1,15 +1,45 @@
 """Every setting, read from GLMSERVE_* variables."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
+from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
-from pydantic_settings import BaseSettings, SettingsConfigDict
+import psutil
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 GIB = 2**30
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _memory_for_work() -> int:
+    """60% of the memory of the machine, or of the container where that has less."""
+    memory: int = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return memory * 3 // 5
+
+
+def _split(names: object) -> object:
+    return names.lower().replace(",", " ").split() if isinstance(names, str) else names
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="GLMSERVE_", env_ignore_empty=True, frozen=True)
+
+    host: str = Field("127.0.0.1", description="Address to listen on")
+    port: int = Field(8000, ge=0, le=65535, description="Port to listen on; 0 takes a free one")
+    workers: PositiveInt = Field(CORES, description="Worker processes")
+    api_key: SecretStr | None = Field(None, description="Bearer key that requests must carry")
+    allow_no_key: bool = Field(False, description="Listen beyond loopback without a key")
+    allowed_hosts: Names = Field((), description="Further host names that a keyless service answers to")
+    allowed_origins: Names = Field((), description="Origins of other sites whose pages may call the service")
+    log_level: Literal["info", "warning", "error"] = Field("info", description="Least severe line to log")
+    drain_seconds: PositiveFloat = Field(300, description="Time that work gets to finish after SIGTERM")
 
     data_dir: Path = Field(
         default_factory=lambda: Path.home() / ".local" / "share" / "glmserve",
@@ -36,5 +66,16 @@ class Settings(BaseSettings):
     max_coefficients: PositiveInt = Field(20_000, description="Columns of a design")
     max_grid_points: PositiveInt = Field(1_000_000, description="Points of a surface")
     max_draws: PositiveInt = Field(100_000_000, description="Rows times replicates of a simulation")
-    max_memory_bytes: PositiveInt = Field(12 * GIB, description="Estimated memory of one request")
+    max_memory_bytes: PositiveInt = Field(
+        default_factory=_memory_for_work, description="Estimated memory of running work"
+    )
     max_seconds: PositiveFloat = Field(300, description="Run time of a direct call")
+    max_idle_seconds: PositiveFloat = Field(60, description="Silence in the middle of a request body")
+    max_running: PositiveInt = Field(8, description="Direct calls that a worker computes at once")
+    max_queue: NonNegativeInt = Field(64, description="Further direct calls that a worker lets wait")
+
+    max_job_seconds: PositiveFloat = Field(86_400, description="Run time of a job")
+    max_running_jobs: PositiveInt = Field(2, description="Jobs that a worker runs at once")
+    max_queued_jobs: NonNegativeInt = Field(32, description="Further jobs that a worker lets wait")
+    max_job_result_bytes: PositiveInt = Field(20 * GIB, description="Disk space of all kept results of jobs")
+    job_retention_seconds: PositiveFloat = Field(604_800, description="Time that a finished job is kept")
