@@ -1,0 +1,160 @@
+"""The response side of a model: what is observed, how much each row counts, and its offset."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from glmserve.arrays import Floats
+from glmserve.design.levels import Found, Levels, per_row, placed, spelt
+from glmserve.design.mask import Masked
+from glmserve.design.values import Transforms, numbers
+from glmserve.errors import Impossible, listed, quoted, suggestion
+from glmserve.formula.syntax import FACTORS, Node
+from glmserve.formula.terms import Formula
+from glmserve.schemas.fitted_model import Encoding
+from glmserve.schemas.model import Model
+
+BINOMIALS = ("binomial", "quasi_binomial")
+_ROLES = ("weights", "frequencies", "trials", "offset", "exposure")
+# Pairs of levels whose event goes without saying: it is the second.
+_PAIRS = (("no", "yes"), ("false", "true"), ("0", "1"))
+
+
+def role_columns(model: Model, roles: Sequence[str] = _ROLES) -> dict[str, str]:
+    """The columns that the model names outside its formula, each with the field that does."""
+    return {name: f"model.{role}" for role in roles if (name := getattr(model, role)) is not None}
+
+
+def check_roles(model: Model, formula: Formula) -> None:
+    """Refuse fields that contradict the family, the link or one another."""
+    paired = formula.response.calls("cbind")
+    if model.exposure is not None and model.link not in ("log", "cloglog"):
+        detail = (
+            f"'exposure' enters as its logarithm, so it needs the log or cloglog link, not {model.link}. "
+            "Change the family or the link, or give the column as 'offset' to add it as it is."
+        )
+        raise Impossible("invalid_model", detail, "model.exposure")
+    given = {"trials": model.trials is not None, "event": model.event is not None, "cbind": paired}
+    used = [name for name, is_given in given.items() if is_given]
+    if used and model.family not in BINOMIALS:
+        detail = f"'{used[0]}' is for the binomial families, not {model.family}. Set family to 'binomial'."
+    elif len(used) > 1:
+        detail = f"'{used[0]}' and '{used[1]}' are two ways to give a binomial response. Keep one."
+    else:
+        return
+    raise Impossible("invalid_model", detail, "model.formula" if used[0] == "cbind" else f"model.{used[0]}")
+
+
+def has_levels(model: Model, response: Node, is_text: bool) -> bool:
+    """Whether the response is read as two levels rather than as numbers."""
+    if model.family in BINOMIALS and model.trials is None and not response.calls("cbind"):
+        return is_text or model.event is not None or response.calls(*FACTORS)
+    if is_text or response.calls(*FACTORS):
+        detail = (
+            f"The response {quoted(response.name)} holds levels, and this model needs numbers. "
+            "A response with two levels takes the family 'binomial', without 'trials'."
+        )
+        raise Impossible("text_response", detail, "model.formula")
+    return False
+
+
+def learn_outcomes(model: Model, response: Node, found: Found) -> tuple[str, str]:
+    """The other level and the event. Where the rows hold only one of them, the other is named after it."""
+    if found.size > 2:
+        some = Found(found.texts, found.numbers[:5]).levels()[:5]
+        detail = (
+            f"The response {quoted(response.name)} has {found.size:,} levels, among them {listed(some)}, "
+            "and a binomial response has two. Recode it to two."
+        )
+        raise Impossible("text_response", detail, "model.formula")
+    levels = found.levels()
+    wanted = [*levels, *([] if model.event is None else [spelt(model.event)])]
+    pair = next((pair for pair in _PAIRS if {level.lower() for level in wanted} <= set(pair)), None)
+    if pair and len(levels) < 2:
+        style = next((s for s in (str.upper, str.title) if s(wanted[0]) == wanted[0]), str.lower)
+        known = {level.lower(): level for level in reversed(wanted)}
+        levels = [known.get(level, style(level)) for level in pair]
+    if model.event is not None:
+        levels = levels or [spelt(model.event)]
+        place = Levels(levels).place(model.event)
+        if place is None:
+            detail = f"{quoted(response.name)} has no level {quoted(spelt(model.event))}. "
+            raise Impossible("unknown_level", detail + suggestion(spelt(model.event), levels), "model.event")
+    elif pair and sorted(level.lower() for level in levels) == list(pair):
+        place = [level.lower() for level in levels].index(pair[1])
+    else:
+        detail = f"Say with 'event' which level of {quoted(response.name)} to model: {listed(levels)}."
+        raise Impossible("event_needed", detail, "model.event")
+    return levels[1 - place] if len(levels) == 2 else f"not {levels[0]}", levels[place]
+
+
+def weights(model: Model, part: Masked) -> Floats | None:
+    if model.weights is None:
+        return None
+    values = part.numbers(model.weights)
+    part.demand(values >= 0, [model.weights], "Weights cannot be negative", "Give 0 to leave a row out.")
+    return values
+
+
+def counts(name: str | None, part: Masked, role: str) -> Floats | None:
+    """A column of frequencies or trials."""
+    if name is None:
+        return None
+    values = part.numbers(name)
+    whole = (values >= 0) & (values <= 2**53) & (values == np.floor(values))
+    part.demand(
+        whole, [name], f"'{role}' must be whole numbers, 0 or more", "For other amounts, use 'weights'."
+    )
+    return values
+
+
+def trials(model: Model, response: Node, part: Masked) -> Floats | None:
+    if not response.calls("cbind"):
+        return counts(model.trials, part, "trials")
+    successes, failures = (numbers(node, part, {}) for node in response.children)
+    with np.errstate(all="ignore"):
+        total = successes + failures
+    rule = f"The counts in {response.label[:200]} must be 0 or more"
+    valid = (successes >= 0) & (failures >= 0) & (total <= 2**53)
+    part.demand(valid, response.columns, rule, "They are the successes and the failures.")
+    return total
+
+
+def offset(model: Model, formula: Formula, part: Masked, transforms: Transforms) -> Floats | None:
+    """The sum of offset(), `offset` and log(`exposure`)."""
+    addends = [numbers(node, part, transforms) for node in formula.offsets]
+    if model.offset is not None:
+        addends.append(part.numbers(model.offset))
+    if model.exposure is not None:
+        exposure = part.numbers(model.exposure)
+        part.demand(exposure > 0, [model.exposure], "'exposure' must be above 0", "Leave such rows out.")
+        with np.errstate(all="ignore"):
+            addends.append(np.log(exposure))
+    if len(addends) < 2:
+        return addends[0] if addends else None
+    with np.errstate(all="ignore"):
+        total: Floats = np.sum(addends, axis=0)
+    part.demand(np.isfinite(total), [], "The sum of the offsets must be finite", "Use smaller units.")
+    return total
+
+
+def observed(model: Model, node: Node, encoding: Encoding, part: Masked, total: Floats | None) -> Floats:
+    """The response; for the binomials, as a proportion of the `total` of trials."""
+    if encoding.outcomes is not None:
+        return per_row(*placed(node, encoding.outcomes, part, encoding.transforms)).astype(np.float64)
+    values = numbers(node.children[0] if node.calls("cbind") else node, part, encoding.transforms)
+    if model.family not in BINOMIALS:
+        return values
+    if total is None:
+        way_out = (
+            "For counts of successes, name the column of 'trials', or write cbind(successes, failures). "
+            "For two codes such as 1 and 2, say which is the 'event'."
+        )
+        rule = "A binomial response must lie between 0 and 1"
+        part.demand((values >= 0) & (values <= 1), node.columns, rule, way_out)
+        return values
+    names = [*node.columns, *role_columns(model, ["trials"])]
+    rule = "Successes must lie between 0 and the trials"
+    part.demand((values >= 0) & (values <= total), names, rule, "Check that the columns are not swapped.")
+    with np.errstate(all="ignore"):
+        return values / total
