@@ -158,7 +158,7 @@ class ComplementaryLogLog(Link):
         return -np.expm1(-np.exp(predictor))
 
     def sides(self, predictor: Floats) -> Sides:
-        hazard = np.exp(np.clip(predictor, -700, 300))
+        hazard = np.exp(np.clip(predictor, -700, 700))
         slope = hazard / np.expm1(hazard)
         log = np.log(-np.expm1(-hazard)) + np.minimum(predictor + 700, 0)
         return Sides(Side(log, slope, slope * (1 - hazard - slope)), Side(-hazard, -hazard, -hazard))

@@ -1,7 +1,7 @@
 """A design matrix as its products. Numbers stay where they are, and factors stay codes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -175,6 +175,13 @@ class Matrix:
         rest = self._renumbered(places, self.width)
         dense = [*rest.dense, Dense(self.times(combinations), columns)]
         return Matrix(self.n_rows, self.width, rest.intercept, dense, rest.coded)
+
+    def absolute(self) -> "Matrix":
+        dense = [Dense(np.abs(panel.values), panel.columns) for panel in self.dense]
+        coded = [
+            each if each.values is None else replace(each, values=np.abs(each.values)) for each in self.coded
+        ]
+        return replace(self, dense=dense, coded=coded)
 
     def indicators(self) -> Bools:
         """Which columns hold a factor's 0 and 1."""

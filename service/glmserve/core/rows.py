@@ -108,6 +108,12 @@ class Rows:
         rows, count, weight, response, squares, offsets = self.chunks.reduce(sums, add_each)
         return Totals(int(rows), count, weight, response, squares, bool(offsets))
 
+    def gram(self) -> Floats:
+        """X'WX under the prior weights."""
+        return self.chunks.reduce(
+            lambda chunk: chunk.matrix().gram(chunk.outcome.weighted(np.ones(len(chunk.places))))
+        )
+
     def with_matrix(self, change: Callable[[Matrix], Matrix], width: int, intercept: bool) -> "Rows":
         """The same rows with other columns."""
         kept = self._keeps_copies

@@ -32,12 +32,12 @@ class Positive(Family):
             return Terms(loss, slope * rate, lambda: curvature() * rate * rate)
         if predictor.min(initial=0.0) >= -FAR and predictor.max(initial=0.0) <= FAR:
             return self.in_log_mean(response, np.exp(predictor), 0)
-        # Out there a loss either rises along a line, is too large to matter, or dies away exponentially.
+        # Out there a loss either rises along a line, or grows or dies away exponentially.
         near = np.clip(predictor, -FAR, FAR)
         loss, slope, curvature = self.in_log_mean(response, np.exp(near), 0)
         change = slope * (predictor - near)
-        decay = np.where(change < 0, np.exp(change / loss), 1.0)
-        return Terms(loss * decay + np.maximum(change, 0), slope * decay, lambda: curvature() * decay)
+        factor = np.where((change < 0) | (loss > 1e50), np.exp(change / loss), 1.0)
+        return Terms(loss * factor + np.maximum(change, 0), slope * factor, lambda: curvature() * factor)
 
     def expected(self, link: Link, predictor: Floats) -> Floats:
         assert isinstance(link, Power)

@@ -1,0 +1,129 @@
+"""Where the linear predictor may go: up to an edge, or off to infinity."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from glmserve.arrays import EPSILON, Bools, Floats
+from glmserve.core.families.family import Family, Terms
+from glmserve.core.links import Link
+
+# A predictor this near an edge, relative to the predictors' size, is on it.
+ON_EDGE = 1e-11
+
+
+class End(NamedTuple):
+    """An end of the mean's range, its predictor, and the sign of a step out through it."""
+
+    mean: float
+    predictor: float
+    outward: float
+
+
+@lru_cache(maxsize=256)
+def ends(family: Family, link: Link) -> tuple[End, ...]:
+    means = max(family.means[0], link.means[0]), min(family.means[1], link.means[1])
+    if means[0] == -math.inf:
+        return ()
+    with np.errstate(all="ignore"):
+        first, second = link.predictor(np.array(means)).tolist()
+    rising = 1.0 if second > first else -1.0
+    return End(means[0], first, -rising), End(means[1], second, rising)
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A family and a link, with a mean that is typical of the data and lies inside their range."""
+
+    family: Family
+    link: Link
+    mean: float
+    predictor: float
+    edges: tuple[End, ...]
+    escapes: tuple[End, ...]
+
+    @staticmethod
+    def of(family: Family, link: Link, mean: float, size: float) -> "Domain":
+        """From the response's mean and its root mean square."""
+        both = ends(family, link)
+        low, high = (both[0].mean, both[1].mean) if both else family.means
+        if not low < mean < high or (mean == 0 and link.name == "inverse"):
+            mean = (size or 1.0) / 10 if high == math.inf else min(max(mean, 0.1), 0.9)
+        edges = tuple(end for end in both if math.isfinite(end.predictor))
+        escapes = tuple(end for end in both if end not in edges)
+        return Domain(family, link, mean, float(link.predictor(np.array([mean]))[0]), edges, escapes)
+
+    @property
+    def room(self) -> float:
+        """The distance from the typical predictor to the nearest edge."""
+        return min(abs(self.predictor - edge.predictor) for edge in self.edges)
+
+    def weight(self) -> float:
+        """The expected curvature at the typical mean."""
+        return float(self.family.expected(self.link, np.array([self.predictor]))[0])
+
+    def sides(self, response: Floats) -> Floats:
+        """1 or -1 for a row that fits ever better as its predictor runs off that way, otherwise 0."""
+        sides = np.zeros(len(response))
+        for end in self.escapes:
+            sides += end.outward * self.family.reaches(self.link, response, end.mean)
+        return sides
+
+    def limits(self, response: Floats) -> Floats:
+        """The mean that each row tends to if it is separated."""
+        return np.clip(response, *self.range)
+
+    @property
+    def range(self) -> tuple[float, float]:
+        means = [end.mean for end in (*self.edges, *self.escapes)]
+        return min(means, default=-math.inf), max(means, default=math.inf)
+
+    def tolerance(self, predictor: Floats) -> Floats:
+        typical = np.abs(predictor).sum(axis=-1, keepdims=True) / max(predictor.shape[-1], 1)
+        return np.asarray(ON_EDGE * np.clip(typical, self.room, 1e4 * self.room))
+
+    def confined(self, response: Floats, predictor: Floats) -> tuple[Floats, Bools, Bools]:
+        """Predictors that are safe to evaluate, the rows on an edge, and the rows past one."""
+        tolerance = self.tolerance(predictor)
+        pinned, outside = np.zeros((2, *predictor.shape), dtype=bool)
+        for edge in self.edges:
+            excess = edge.outward * (predictor - edge.predictor)
+            on_edge = self.family.reaches(self.link, response, edge.mean) & (np.abs(excess) <= tolerance)
+            pinned |= on_edge
+            outside |= ~on_edge & (excess >= 0)
+            inside = edge.predictor - edge.outward * max(EPSILON * edge.predictor, 1e-40 * self.room)
+            predictor = np.where(on_edge | (excess >= 0), inside, predictor)
+        return predictor, pinned, outside
+
+    def terms(self, response: Floats, predictor: Floats) -> Terms:
+        """The family's terms, with their limits on an edge and an infinite loss past it."""
+        if not self.edges:
+            return self.family.terms(self.link, response, predictor)
+        predictor, pinned, outside = self.confined(response, predictor)
+        loss, slope, curvature = self.family.terms(self.link, response, predictor)
+        for edge in self.edges:
+            loss[pinned & (response == edge.mean)] = 0.0
+        loss[outside] = math.inf
+        # A Tweedie zero presses on its edge with infinite force; a large one holds it as well.
+        most = 1e4 * self.weight()
+        return Terms(
+            loss,
+            np.where(pinned, np.clip(slope, -most * self.room, most * self.room), slope),
+            lambda: np.where(pinned, np.clip(curvature(), 0, most), curvature()),
+        )
+
+    def expected(self, response: Floats, predictor: Floats) -> Floats:
+        """Rows on an edge count for nothing here: they are constraints."""
+        if not self.edges:
+            return self.family.expected(self.link, predictor)
+        predictor, pinned, _ = self.confined(response, predictor)
+        return np.where(pinned, 0.0, self.family.expected(self.link, predictor))
+
+    def means(self, predictor: Floats) -> Floats:
+        """Rounding never takes a mean past its range."""
+        for edge in self.edges:
+            predictor = np.where(edge.outward * (predictor - edge.predictor) > 0, edge.predictor, predictor)
+        return self.link.mean(predictor)

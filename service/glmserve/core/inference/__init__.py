@@ -1,0 +1,1 @@
+"""What follows from an estimate: errors, tests, intervals and diagnostics."""

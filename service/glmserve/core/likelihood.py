@@ -1,0 +1,153 @@
+"""Half the deviance and its derivatives at a vector of coefficients, as sums over chunks of rows."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmserve.arrays import EPSILON, Floats
+from glmserve.core.domain import Domain
+from glmserve.core.families.family import Family
+from glmserve.core.families.gaussian import Gaussian
+from glmserve.core.links import IDENTITY, Link
+from glmserve.core.matrix import Matrix
+from glmserve.core.outcome import Outcome
+from glmserve.core.rows import Chunk, Rows
+from glmserve.parts import add_each
+
+
+class Need(Enum):
+    """How much of a point to work out, beyond its loss and gradient."""
+
+    GRADIENT = auto()
+    OBSERVED = auto()
+    EXPECTED = auto()
+
+
+class Point(NamedTuple):
+    """With the expected information come Pearson's statistic and the least of its terms."""
+
+    coefficients: Floats
+    need: Need
+    loss: float
+    gradient: Floats
+    information: Floats | None = None
+    pearson: float = math.nan
+    least_pearson: float = math.nan
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    rows: Rows
+    family: Family
+    link: Link
+
+    @cached_property
+    def domain(self) -> Domain:
+        totals = self.rows.totals
+        weight = totals.weight or 1.0
+        return Domain.of(self.family, self.link, totals.response / weight, math.sqrt(totals.squares / weight))
+
+    @cached_property
+    def is_linear(self) -> bool:
+        return isinstance(self.family, Gaussian) and self.link == IDENTITY
+
+    @property
+    def is_convex(self) -> bool:
+        return self.family.is_convex(self.link)
+
+    @property
+    def information_cost(self) -> float:
+        """Roughly, an iteration with a new information matrix over one without."""
+        rows = self.rows
+        if self.is_linear or rows.small or not rows.resident:
+            return 1.0
+        solving = rows.width**3 / (300 * rows.most)
+        return (solving + 100 + rows.numeric * (3 + rows.numeric / 30)) / (solving + 40 + rows.numeric)
+
+    def at(self, coefficients: Floats, need: Need) -> Point:
+        if self.is_linear and need is not Need.GRADIENT:
+            return self._linear(coefficients)
+        return self._swept(coefficients, need)
+
+    def batch(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        """Loss and gradient for each row of an array of coefficients."""
+        domain = self.domain
+        loss, gradient = self.rows.chunks.reduce(
+            lambda chunk: _sums(domain, chunk, coefficients, Need.GRADIENT), add_each
+        )
+        return loss - self._least_loss, gradient
+
+    def typical_diagonal(self) -> Floats:
+        return self.rows.gram().diagonal() * self.domain.weight()
+
+    def resolution(self, point: Point, information: Floats) -> tuple[float, float]:
+        """The Newton decrement that counts as zero, and the change of loss that rounding can hide."""
+        totals, loss = self.rows.totals, abs(point.loss)
+        size = self._size + float(np.abs(information.diagonal()) @ np.square(point.coefficients))
+        noise = (8 * EPSILON) ** 2 * size
+        dispersion = (loss if self.family.has_sigma else min(totals.weight, totals.count)) / (
+            totals.count or 1
+        )
+        return 1e-16 * dispersion + noise, 16 * EPSILON * (loss + self._size) + 2 * math.sqrt(noise * loss)
+
+    @cached_property
+    def _size(self) -> float:
+        """The response's own weighted square on the scale of the loss."""
+        return self.rows.totals.squares / float(self.family.variance(np.array([self.domain.mean]))[0])
+
+    @cached_property
+    def _least_loss(self) -> float:
+        family = self.family
+
+        def least(chunk: Chunk) -> float:
+            losses = family.least_loss(chunk.outcome.response)
+            return 0.0 if losses is None else float(chunk.outcome.total(losses))
+
+        return 0.0 if type(family).least_loss is Family.least_loss else self.rows.chunks.reduce(least)
+
+    def _swept(self, coefficients: Floats, need: Need) -> Point:
+        domain = self.domain
+        loss, *rest = self.rows.chunks.reduce(
+            lambda chunk: _sums(domain, chunk, coefficients, need), _combined
+        )
+        loss = float(loss) - self._least_loss
+        return Point(coefficients, need, loss if loss > -math.inf else math.inf, *rest)
+
+    def _linear(self, coefficients: Floats) -> Point:
+        """A linear model has one information matrix, which is made once."""
+        known = self.__dict__.get("_information")
+        point = self._swept(coefficients, Need.OBSERVED if known is None else Need.GRADIENT)
+        information = self.__dict__.setdefault("_information", point.information)
+        return point._replace(need=Need.EXPECTED, information=information, pearson=2 * point.loss)
+
+
+def linear_predictor(matrix: Matrix, outcome: Outcome, coefficients: Floats) -> Floats:
+    predictor = matrix.times(coefficients)
+    if outcome.offset is not None:
+        predictor += outcome.offset
+    return predictor
+
+
+def _sums(domain: Domain, chunk: Chunk, coefficients: Floats, need: Need) -> tuple[Any, ...]:
+    """The one function that threads and cluster workers run."""
+    matrix, outcome = chunk.matrix(), chunk.outcome
+    predictor = linear_predictor(matrix, outcome, coefficients)
+    loss, slope, curvature = domain.terms(outcome.response, predictor)
+    sums = outcome.total(loss), matrix.transposed(outcome.weighted(slope))
+    if need is Need.GRADIENT:
+        return sums
+    if need is Need.OBSERVED:
+        return *sums, matrix.gram(outcome.weighted(curvature()))
+    expected = domain.expected(outcome.response, predictor)
+    pearson = outcome.weighted(
+        np.divide(slope * slope, expected, out=np.zeros(len(slope)), where=expected > 0)
+    )
+    return *sums, matrix.gram(outcome.weighted(expected)), float(pearson.sum()), pearson.min(initial=math.inf)
+
+
+def _combined(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+    return *add_each(left[:4], right[:4]), *map(min, left[4:], right[4:])

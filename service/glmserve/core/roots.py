@@ -1,0 +1,51 @@
+"""The root of a rising function whose values are costly, asked for one at a time."""
+
+import math
+from collections.abc import Callable, Generator
+
+Search = Generator[float, float, float]
+
+
+def search(start: float, slope: float, low: float, high: float, tolerance: float) -> Search:
+    """Yields points and is sent their values. Returns the root, or an infinity if it lies past that limit.
+
+    Secant steps from a guessed slope, kept inside the bracket. An infinite value says only which way to go.
+    """
+    below, above = -math.inf, math.inf
+    point, reach = start, 0.0
+    last: tuple[float, float] | None = None
+    for attempt in range(200):
+        value = yield point
+        if value == 0 or math.isnan(value):
+            return point + value
+        below, above = (point, above) if value < 0 else (below, point)
+        if below >= high or above <= low:
+            return math.copysign(math.inf, -value)
+        stalled = last is not None and not abs(value) < 0.5 * abs(last[1])
+        if last is not None and math.isfinite(value - last[1]):
+            slope = (value - last[1]) / (point - last[0])
+        step = -value / slope if slope > 0 else math.copysign(math.inf, -value)
+        if abs(step) <= tolerance and last is not None and not stalled:
+            return point + step
+        if above - below <= tolerance:
+            return (below + above) / 2
+        last = point, value
+        if math.isfinite(above - below):
+            trusted = below < point + step < above and not (stalled and attempt % 2)
+            point = point + step if trusted else (below + above) / 2
+        else:
+            reach = 8 * reach or min(abs(step), (high - low) / 8)
+            length = max(min(abs(step), reach), reach / 4 if stalled else 0.0, tolerance)
+            point, reach = min(max(point + math.copysign(length, step), low), high), length
+        if point == last[0]:
+            return point
+    return math.nan
+
+
+def solve(function: Callable[[float], float], steps: Search) -> float:
+    try:
+        point = next(steps)
+        while True:
+            point = steps.send(function(point))
+    except StopIteration as stop:
+        return float(stop.value)

@@ -1,0 +1,1 @@
+"""The one Newton loop, and the ways to solve its step."""

@@ -1,0 +1,139 @@
+"""Working columns for a likelihood, and feasible places to start from."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmserve.arrays import Floats
+from glmserve.core.basis import Basis, Survey, survey
+from glmserve.core.families import FAMILIES
+from glmserve.core.likelihood import Likelihood, Need, Point
+from glmserve.core.links import IDENTITY
+from glmserve.core.outcome import Outcome
+from glmserve.core.rows import Chunk, Rows
+from glmserve.core.solver.constraints import ConstrainedStep, Limits, crossing
+from glmserve.core.solver.newton import Goal, minimise
+from glmserve.core.triangular import cholesky, unwhitened, whitened
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A likelihood in working columns, with a guess at its minimum and at the information there.
+
+    `point` is the guess evaluated, where the survey did that on its way.
+    """
+
+    likelihood: Likelihood
+    survey: Survey
+    guess: Floats
+    information: Floats
+    point: Point | None = None
+
+    def start(self, guess: Floats, bounds: Limits) -> Point | None:
+        """The guess, or the nearest point to it with a finite loss inside the bounds."""
+        likelihood = self.likelihood
+        need = Need.OBSERVED if likelihood.information_cost < 2 else Need.GRADIENT
+        if (bounds.normals @ guess >= bounds.levels).all():
+            point = self.point if self.point and guess is self.guess else likelihood.at(guess, need)
+            if math.isfinite(point.loss + point.gradient.sum()):
+                return point
+        steps = [ConstrainedStep(bounds)]
+        if likelihood.domain.edges:
+            room = likelihood.domain.room
+            margins = (0.1, 0.1), (1e-3, 1e-3), (0.0, 1e-3), (0.0, 1e-6), (0.0, 1e-9)
+            steps = [
+                ConstrainedStep(bounds, crossing(likelihood, soft * room, hard * room))
+                for soft, hard in margins
+            ]
+        for step in steps:
+            move = step.solve(guess, np.zeros(len(guess)), self.information)
+            if move is not None and math.isfinite((point := likelihood.at(guess + move, need)).loss):
+                return point
+        return None
+
+
+def prepare(likelihood: Likelihood, basis: Basis) -> Setting:
+    """A large problem is first tried on a sample, which may speed the fit and cannot change it."""
+    rows = likelihood.rows
+    size = max(rows.most // 32, 20 * len(basis.columns), 8_000)
+    if rows.resident and rows.most >= 4 * size and len(basis.columns) > 1:
+        sample = rows.sample(size)
+        trial = _surveyed(replace(likelihood, rows=sample), basis) if sample.most else None
+        if trial is not None and not len(trial.survey.aliased):
+            return _scaled_up(trial, replace(likelihood, rows=trial.survey.basis.working(rows)))
+    return _surveyed(likelihood, basis)
+
+
+def other_guesses(setting: Setting, count: int) -> Iterator[Floats]:
+    """Least squares on the link's scale: first plainly, then under ever more uneven random weights."""
+    linear = _on_link_scale(setting.likelihood)
+    for attempt in range(count):
+
+        def reweighted(chunk: Chunk, attempt: int = attempt) -> Outcome:
+            draws = np.random.default_rng(attempt).exponential(size=len(chunk.places))
+            return replace(chunk.outcome, weights=chunk.outcome.weighted(draws ** min(attempt, 8)))
+
+        rows = linear.rows.with_outcome(reweighted) if attempt else linear.rows
+        yield _least_squares(replace(linear, rows=rows).at(np.zeros(rows.width), Need.EXPECTED))
+
+
+def _surveyed(likelihood: Likelihood, basis: Basis) -> Setting:
+    """Judge the columns where every row has the same working weight, since only that shows their rank."""
+    rows, domain = likelihood.rows, likelihood.domain
+    has_intercept = rows.intercept and len(basis.columns) > 0 and basis.columns[0] == 0
+    level = likelihood.is_linear or (has_intercept and not rows.totals.has_offset)
+    looked: list[Likelihood] = []
+
+    def look(working: Rows) -> Point:
+        looked[:] = [replace(likelihood, rows=working)]
+        if not level:
+            return _on_link_scale(looked[0]).at(np.zeros(working.width), Need.EXPECTED)
+        coefficients = np.zeros(working.width)
+        coefficients[:has_intercept] = domain.predictor
+        return looked[0].at(coefficients, Need.EXPECTED)
+
+    found = survey(rows, basis, look)
+    working = looked[0] if looked[0].rows is found.rows else replace(likelihood, rows=found.rows)
+    point = found.point
+    assert point.information is not None
+    if level:
+        return Setting(working, found, point.coefficients, point.information, point)
+    return Setting(working, found, _least_squares(point), point.information * domain.weight())
+
+
+def _scaled_up(trial: Setting, likelihood: Likelihood) -> Setting:
+    """The sample's rough fit as the guess, unless the whole data show it to be far off."""
+    sample, share = trial.likelihood, likelihood.rows.totals.weight / trial.likelihood.rows.totals.weight
+    free = Limits.none(len(trial.guess))
+    plain = Setting(likelihood, trial.survey, trial.guess, trial.information * share)
+    if likelihood.is_linear or (start := trial.start(trial.guess, free)) is None:
+        return plain
+    rough = Goal(patience=12, looseness=1e15 * len(trial.guess), proof=Need.EXPECTED)
+    solution = minimise(sample, ConstrainedStep.within(sample, free), start, trial.information, rough)
+    point = likelihood.at(solution.coefficients, Need.GRADIENT)
+    if not (solution.converged and point.loss <= 1.5 * share * start.loss):
+        return plain
+    return Setting(likelihood, trial.survey, point.coefficients, solution.information * share, point)
+
+
+def _on_link_scale(likelihood: Likelihood) -> Likelihood:
+    """A linear model of the linked response, drawn in from the ends of its range."""
+    domain = likelihood.domain
+    (low, high), typical = domain.range, domain.mean
+
+    def linked(chunk: Chunk) -> Outcome:
+        outcome = chunk.outcome
+        response = np.where(outcome.response <= low, low + (typical - low) / 4, outcome.response)
+        response = np.where(response >= high, high - (high - typical) / 4, response)
+        predictor = np.nan_to_num(domain.link.predictor(response), posinf=0.0, neginf=0.0)
+        return Outcome(predictor, outcome.prior, offset=outcome.offset)
+
+    return Likelihood(likelihood.rows.with_outcome(linked), FAMILIES["gaussian"], IDENTITY)
+
+
+def _least_squares(origin: Point) -> Floats:
+    assert origin.information is not None
+    lower = cholesky(origin.information)
+    return origin.coefficients if lower is None else -unwhitened(lower, whitened(lower, origin.gradient))
