@@ -51,7 +51,7 @@ class Settings(BaseSettings):
     )
     scheduler: str | None = Field(None, description="Address of a Dask scheduler, for catalogue datasets")
     partition_cache_bytes: PositiveInt = Field(
-        2 * GIB, description="Memory for a catalogue dataset's partitions, without a scheduler"
+        GIB, description="Memory for a catalogue dataset's partitions, without a scheduler"
     )
 
     max_body_bytes: PositiveInt = Field(4 * GIB, description="Size of a request body")

@@ -1,0 +1,1 @@
+"""HTTP and nothing else: routes, request bodies, guards, and errors as replies."""

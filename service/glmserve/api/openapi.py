@@ -1,0 +1,167 @@
+"""The OpenAPI document. Routes read raw bodies for speed, so what they take is described here."""
+
+import json
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.models import Example
+from fastapi.openapi.utils import get_openapi
+from pydantic.json_schema import models_json_schema
+
+from glmserve.api.calls import PLAIN_FIELDS
+from glmserve.api.examples import DATA, REQUESTS, SPECS
+from glmserve.api.formats import ARROW, CSV, JSON, TEXT, offered
+from glmserve.api.problems import PROBLEM
+from glmserve.operations.registry import OPERATIONS, Operation
+from glmserve.schemas.jobs import Job
+from glmserve.schemas.model import Model
+from glmserve.schemas.problem import Problem
+from glmserve.tables.write import to_csv
+
+Document = dict[str, Any]
+Responses = dict[int | str, Document]
+
+EXAMPLE_ID = {"example": Example(summary="In /docs, 'example' makes one and uses it", value="example")}
+
+_REASONS = {
+    400: "The body cannot be read.",
+    401: "The key is missing or wrong.",
+    403: "The request comes from another site's page, or names a foreign host.",
+    404: "No dataset or job has that id.",
+    406: "`Accept` allows none of the forms of the reply.",
+    408: "The body stopped arriving.",
+    409: "The job has not finished, or was cancelled.",
+    413: "Past a limit. The detail names the setting.",
+    415: "The content is of a kind that is not read.",
+    422: "Understood, but impossible.",
+    503: "Full or unavailable for now. Try again after `Retry-After` seconds.",
+}
+_FILE = {"type": "string", "format": "binary", "description": "CSV, TSV, xlsx, Parquet, Arrow IPC or JSON."}
+_CELL = {"type": ["number", "string", "boolean", "null"]}
+_TABLES = [
+    {"title": "Columns", "type": "object", "additionalProperties": {"type": "array", "items": _CELL}},
+    {"title": "Rows", "type": "array", "items": {"type": "object", "additionalProperties": _CELL}},
+]
+_DATA = {
+    "description": "Columns by name, a list of rows, or the id of a stored dataset. Text makes a factor.",
+    "anyOf": [*_TABLES, {"title": "Dataset id", "type": "string"}],
+}
+_PREFER = {
+    "name": "Prefer",
+    "in": "header",
+    "description": "`respond-async` runs the work as a job.",
+    "schema": {"type": "string", "enum": ["respond-async"]},
+}
+
+
+def _ref(name: str) -> Document:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def refusals(*statuses: int) -> Responses:
+    """The problems that a route can answer with, besides those of the guards, which any can."""
+    content = {PROBLEM: {"schema": _ref("Problem")}}
+    return {status: {"description": _REASONS[status], "content": content} for status in (401, 403, *statuses)}
+
+
+def _forms(media_types: tuple[str, ...], schema: Document) -> Document:
+    others = {
+        TEXT: {"type": "string"},
+        CSV: {"type": "string"},
+        ARROW: {"type": "string", "format": "binary"},
+    }
+    return {media_type: {"schema": others.get(media_type, schema)} for media_type in media_types}
+
+
+def any_result() -> Responses:
+    replies = [_ref(operation.reply.__name__) for operation in OPERATIONS.values()]
+    content = _forms((JSON, TEXT, CSV, ARROW), {"anyOf": replies})
+    return {200: {"description": "The reply of the job's operation.", "content": content}}
+
+
+def describe_operation(operation: Operation) -> Document:
+    """Arguments for the route of a computing endpoint."""
+    name = operation.name
+    examples = {title: {"value": request} for title, request in REQUESTS[name].items()}
+    content = {
+        JSON: {"schema": _ref(f"{name.title()}Request"), "examples": examples},
+        "multipart/form-data": {"schema": _form(name)},
+    }
+    replies: Responses = {
+        200: {"description": "The result.", "content": _forms(offered(name), _ref(operation.reply.__name__))},
+        202: {
+            "description": "Accepted as a job.",
+            "headers": {"Location": {"description": "The job's path.", "schema": {"type": "string"}}},
+            "content": {JSON: {"schema": _ref("Job")}},
+        },
+    }
+    return {
+        "name": name,
+        "tags": ["Models"],
+        "summary": operation.spec.__doc__,
+        "responses": replies | refusals(400, 404, 406, 408, 413, 415, 422, 503),
+        "openapi_extra": {"parameters": [_PREFER], "requestBody": {"required": True, "content": content}},
+    }
+
+
+def _form(name: str) -> Document:
+    spec = {"type": "string", "description": "The rest of the request, as JSON."}
+    if name != "fit":
+        return {
+            "type": "object",
+            "properties": {"data": _FILE, "spec": spec | {"example": json.dumps(SPECS[name])}},
+        }
+    plain = {
+        field: {
+            "type": "string",
+            "description": Model.model_fields[field].description,
+            "example": SPECS[name]["model"].get(field, ""),
+        }
+        for field in PLAIN_FIELDS
+    }
+    return {"type": "object", "properties": {"data": _FILE, **plain, "spec": spec | {"example": ""}}}
+
+
+def describe_upload() -> Document:
+    content = {
+        CSV: {"schema": {"type": "string"}, "example": to_csv(DATA).decode()},
+        JSON: {"schema": {"anyOf": _TABLES}, "example": DATA},
+        "application/octet-stream": {"schema": _FILE},
+        "multipart/form-data": {"schema": {"type": "object", "properties": {"data": _FILE}}},
+    }
+    return {
+        "responses": refusals(400, 408, 413, 415, 422, 503),
+        "openapi_extra": {"requestBody": {"required": True, "content": content}},
+    }
+
+
+def document(app: FastAPI) -> Document:
+    found = get_openapi(
+        title=app.title,
+        version=app.version,
+        description=app.description,
+        routes=app.routes,
+        separate_input_output_schemas=False,
+    )
+    models = [model for operation in OPERATIONS.values() for model in (operation.spec, operation.reply)]
+    _, defined = models_json_schema(
+        [(model, "validation") for model in (*models, Job, Problem)], ref_template=_ref("{model}")["$ref"]
+    )
+    schemas = found["components"]["schemas"] | defined["$defs"] | {"Data": _DATA}
+    for operation in OPERATIONS.values():
+        spec, name = schemas.pop(operation.spec.__name__), f"{operation.name.title()}Request"
+        required = ["data"] * operation.needs_data + spec.get("required", [])
+        properties = {"data": _ref("Data"), **spec["properties"]}
+        schemas[name] = spec | {"title": name, "properties": properties, "required": required}
+    # FastAPI's own form of a 422 is never sent.
+    for unused in ("HTTPValidationError", "ValidationError"):
+        schemas.pop(unused, None)
+    for methods in found["paths"].values():
+        for method in methods.values():
+            replies = method["responses"].items()
+            method["responses"] = {
+                status: reply for status, reply in sorted(replies) if "HTTPValidationError" not in str(reply)
+            }
+    key = {"type": "http", "scheme": "bearer", "description": "GLMSERVE_API_KEY, where the service has one."}
+    found["components"] = {"schemas": dict(sorted(schemas.items())), "securitySchemes": {"key": key}}
+    return found | {"security": [{"key": []}, {}]}

@@ -1,0 +1,61 @@
+"""POST /fit, /surface, /simulate, /predict and /compare: at once, or as a job."""
+
+import math
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from fastapi import FastAPI, Request, Response
+
+from glmserve.api.bodies import Body
+from glmserve.api.calls import check_media_type, read_call
+from glmserve.api.formats import JSON, encode, negotiate, offered, to_json
+from glmserve.api.memory import MEMORY_PER_BYTE, PATIENCE_SECONDS
+from glmserve.api.openapi import describe_operation
+from glmserve.api.service import Service, service_of
+from glmserve.operations.registry import OPERATIONS, Operation
+
+_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
+
+
+def add_routes(app: FastAPI) -> None:
+    for operation in OPERATIONS.values():
+        app.post(f"/{operation.name}", **describe_operation(operation))(_endpoint(operation))
+
+
+def _endpoint(operation: Operation) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        service = service_of(request)
+        body = Body(request, service.presence.folder)
+        check_media_type(body.media_type, operation)
+        media_type = negotiate(request.headers.get("accept", ""), offered(operation.name))
+        as_job = any(map(_ASYNC.search, request.headers.getlist("prefer")))
+        work = partial(_submit if as_job else _answer, service, operation, body, media_type)
+        return await service.workload.handle(body, work, service.settings.max_seconds)
+
+    return endpoint
+
+
+def _compute(service: Service, operation: Operation, body: Body, media_type: str, patience: float) -> bytes:
+    with service.memory.claimed(MEMORY_PER_BYTE * body.size, patience):
+        call = read_call(operation, body)
+        source = call.source(service.datasets)
+        body.discard()
+        return encode(operation.run(source, call.spec), media_type)
+
+
+def _answer(service: Service, operation: Operation, body: Body, media_type: str) -> Response:
+    return Response(_compute(service, operation, body, media_type, PATIENCE_SECONDS), media_type=media_type)
+
+
+def _submit(service: Service, operation: Operation, body: Body, media_type: str) -> Response:
+    """A faulty request is refused now. The job reads the body again, so that no table waits in memory."""
+    with service.memory.claimed(0 if body.is_form else MEMORY_PER_BYTE * body.size, PATIENCE_SECONDS):
+        data = read_call(operation, body).data
+    if isinstance(data, str):
+        service.datasets.describe(data)
+    work = partial(_compute, service, operation, body, media_type, math.inf)
+    job_id = service.runner.submit(operation.name, media_type, work, body.discard)
+    body.kept = True
+    headers = {"Location": f"/jobs/{job_id}", "Preference-Applied": "respond-async"}
+    return Response(to_json(service.jobs.get(job_id)), 202, headers, JSON)

@@ -1,0 +1,142 @@
+"""Sockets and worker processes. The supervising process loads neither FastAPI nor the mathematics."""
+
+import ipaddress
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+
+from glmserve import logs
+from glmserve.errors import GlmserveError, Impossible, Unavailable
+from glmserve.settings import Settings
+
+_CANNOT_START = 3  # Also uvicorn's exit code for it.
+
+
+def serve(settings: Settings) -> None:
+    logs.configure(settings.log_level)
+    listeners = _listen(settings)
+    host, port = listeners[0].getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    logs.log("listening", url=url, docs=f"{url}/docs", workers=settings.workers)
+    if settings.workers == 1:
+        _work(settings, listeners[0])
+        return
+    with tempfile.TemporaryDirectory(prefix="glmserve-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        _supervise(settings, listeners)
+
+
+def _listen(settings: Settings) -> list[socket.socket]:
+    """A socket for each worker where the kernel deals connections among them, as Linux does.
+
+    On one shared socket, whichever worker wakes first takes a whole burst of connections and keeps them.
+    """
+    try:
+        family, _, _, _, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[
+            0
+        ]
+        if not (ipaddress.ip_address(address[0]).is_loopback or settings.api_key or settings.allow_no_key):
+            raise Impossible(
+                "key_required",
+                f"Other machines can reach {settings.host}. Set GLMSERVE_API_KEY to a secret, "
+                "or GLMSERVE_ALLOW_NO_KEY=true if something else guards the port.",
+            )
+        # Bound alone first, so that a port in use is an error and is never shared with another service.
+        only = socket.create_server(address, family=family, backlog=2048)
+        if settings.workers == 1 or sys.platform != "linux":
+            return [only] * settings.workers
+        with only:
+            address = only.getsockname()
+        return [
+            socket.create_server(address, family=family, backlog=2048, reuse_port=True)
+            for _ in range(settings.workers)
+        ]
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise Unavailable(
+            "cannot_listen",
+            f"Cannot listen on {settings.host}:{settings.port}: {reason}. Choose another --host or --port.",
+        ) from error
+
+
+def _supervise(settings: Settings, listeners: list[socket.socket]) -> None:
+    """Keep a worker on every socket until a signal, and then let them finish."""
+    from prometheus_client.multiprocess import mark_process_dead
+
+    def start(listener: socket.socket) -> BaseProcess:
+        worker = multiprocessing.get_context("spawn").Process(target=_work, args=(settings, listener))
+        worker.start()
+        return worker
+
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    workers = list(map(start, listeners))
+    while not stopping.is_set():
+        wait([worker.sentinel for worker in workers], timeout=0.1)
+        for place, worker in enumerate(workers):
+            if worker.exitcode == _CANNOT_START:
+                stopping.set()
+            elif worker.exitcode is not None and not stopping.is_set():
+                logs.log("worker_lost", logging.ERROR, worker=worker.pid, exit_code=worker.exitcode)
+                mark_process_dead(worker.pid)  # type: ignore[no-untyped-call]
+                workers[place] = start(listeners[place])
+    for listener, worker in zip(listeners, workers, strict=True):
+        listener.close()
+        worker.terminate()
+    for worker in workers:
+        worker.join()
+    if any(worker.exitcode == _CANNOT_START for worker in workers):
+        sys.exit(_CANNOT_START)
+
+
+def _work(settings: Settings, listener: socket.socket) -> None:
+    logs.configure(settings.log_level)
+    try:
+        import uvicorn
+
+        from glmserve.api.app import create_app
+
+        app = create_app(settings)
+    except Exception as error:  # No request has been read, so the message quotes none.
+        reason = error if isinstance(error, GlmserveError) else repr(error)
+        print(f"glmserve: Cannot start. {reason}", file=sys.stderr)
+        sys.exit(_CANNOT_START)
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            app.state.service.stop_by = time.monotonic() + settings.drain_seconds
+            logs.log("draining")
+            await super().shutdown(sockets)
+
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+        lifespan="on",
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=max(round(settings.drain_seconds), 1),
+    )
+    server = Server(config)
+    if supervisor := multiprocessing.parent_process():
+        threading.Thread(target=lambda: _follow(supervisor), daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        server.run([listener])
+
+
+def _follow(supervisor: BaseProcess) -> None:
+    """Stop when the supervisor is killed, so that no orphan keeps the port."""
+    supervisor.join()
+    os.kill(os.getpid(), signal.SIGTERM)

@@ -1,0 +1,88 @@
+"""Direct calls: a bounded queue, threads off the event loop, and an end to work that nobody waits for."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from starlette.types import Receive
+
+from glmserve.api.bodies import Body
+from glmserve.api.problems import client_gone
+from glmserve.control import Run, checkpoint, running
+from glmserve.errors import Unavailable
+from glmserve.settings import Settings
+
+Result = TypeVar("Result")
+
+_TURN_SECONDS = 0.02
+_GRACE_SECONDS = 0.2
+
+
+class Workload:
+    """Short calls take turns, since threads that share the interpreter only slow each other down.
+
+    A call that outlasts its turn goes on beside the others, so short ones never wait for it.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._pool = ThreadPoolExecutor(settings.max_running, "call")
+        self._turn = asyncio.Lock()
+        self._admitted = 0
+
+    async def handle(self, body: Body, work: Callable[[], Result], seconds: float) -> Result:
+        """Take a place in the queue, receive the body, and do the work."""
+        if self._admitted >= self._settings.max_running + self._settings.max_queue:
+            raise Unavailable(
+                "queue_full",
+                f"The queue is full (GLMSERVE_MAX_QUEUE is {self._settings.max_queue}). Try again shortly.",
+            )
+        self._admitted += 1
+        try:
+            await body.receive(self._settings)
+            return await self._run(work, body.request.receive, seconds)
+        finally:
+            self._admitted -= 1
+            await body.close()
+
+    async def _run(self, work: Callable[[], Result], receive: Receive, seconds: float) -> Result:
+        """Do the work on a thread, until it ends, `seconds` have passed or the client has left."""
+        run = Run(self._settings, deadline=time.monotonic() + seconds)
+        loop = asyncio.get_running_loop()
+        try:
+            async with self._turn:
+                future = loop.run_in_executor(self._pool, _within, run, work)
+                await asyncio.wait([future], timeout=_TURN_SECONDS)
+            if not future.done():
+                await _watch(future, run, receive)
+            return future.result()
+        finally:
+            run.stop = client_gone()
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+def _within(run: Run, work: Callable[[], Result]) -> Result:
+    with running(run):
+        checkpoint()
+        return work()
+
+
+async def _watch(future: asyncio.Future[Any], run: Run, receive: Receive) -> None:
+    """Return when the work has ended; raise, without waiting for its next checkpoint, when it must end."""
+    gone = asyncio.ensure_future(
+        receive()
+    )  # The body has been read, so the next message is the disconnection.
+    try:
+        remaining = min(run.deadline - time.monotonic() + _GRACE_SECONDS, 1e9)
+        await asyncio.wait([future, gone], timeout=remaining, return_when=asyncio.FIRST_COMPLETED)
+        if not future.done():
+            run.stop = client_gone() if gone.done() else None
+            with running(run):
+                checkpoint()
+    finally:
+        gone.cancel()
+        future.cancel()

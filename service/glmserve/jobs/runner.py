@@ -1,0 +1,108 @@
+"""Runs the jobs that this worker accepted, passing progress to the store and cancellations back."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+
+from glmserve.control import Progress, Run, running
+from glmserve.errors import Cancelled, PastLimit, Unavailable
+from glmserve.jobs.store import JobStore
+from glmserve.logs import as_refusal
+from glmserve.settings import Settings
+
+_POLL_SECONDS = 0.1
+_TIDY_SECONDS = 60
+
+
+@dataclass
+class _Held:
+    run: Run
+    future: Future[None]
+    reported: Progress | None = None
+
+
+class JobRunner:
+    def __init__(self, settings: Settings, store: JobStore) -> None:
+        self._settings, self._store = settings, store
+        self._pool = ThreadPoolExecutor(settings.max_running_jobs, "job")
+        self._held: dict[str, _Held] = {}
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, name="job-watcher", daemon=True)
+        self._watcher.start()
+
+    def submit(
+        self, operation: str, media_type: str, work: Callable[[], bytes], release: Callable[[], None]
+    ) -> str:
+        """Queue the work and give the job's id. `release` is called once the work's input is not needed."""
+        run = Run(self._settings)
+        with self._lock:
+            if len(self._held) >= self._settings.max_running_jobs + self._settings.max_queued_jobs:
+                raise Unavailable(
+                    "queue_full",
+                    f"The queue is full (GLMSERVE_MAX_QUEUED_JOBS is {self._settings.max_queued_jobs}). "
+                    "Try again later.",
+                )
+            job_id = self._store.add(operation, media_type)
+            future = self._pool.submit(self._run, job_id, run, work)
+            self._held[job_id] = _Held(run, future)
+        future.add_done_callback(lambda _: release())
+        return job_id
+
+    def close(self, seconds: float) -> None:
+        """Give the jobs this long to finish, and fail the rest."""
+        wait([held.future for held in list(self._held.values())], timeout=max(seconds, 0))
+        stopped = Unavailable("shut_down", "The service stopped before this job finished. Send it again.")
+        for job_id in self._store.wanted():
+            self._store.fail(job_id, stopped)
+        self._pool.shutdown()
+        self._closed.set()
+        self._watcher.join()
+
+    def _run(self, job_id: str, run: Run, work: Callable[[], bytes]) -> None:
+        if not self._store.start(job_id):
+            return
+        limit = self._settings.max_job_seconds
+        late = PastLimit("deadline", f"The job took longer than GLMSERVE_MAX_JOB_SECONDS ({limit:g}).")
+        timer = threading.Timer(limit, self._store.fail, (job_id, late))
+        timer.start()
+        try:
+            with running(run):
+                result = work()
+                if run.progress is not None:
+                    self._store.report(job_id, run.progress)
+                self._store.finish(job_id, result)
+        except BaseException as error:
+            self._store.fail(job_id, as_refusal(error, job_id=job_id))
+        finally:
+            timer.cancel()
+
+    def _watch(self) -> None:
+        next_tidy = 0.0
+        while not self._closed.wait(_POLL_SECONDS):
+            try:
+                if self._held:
+                    with self._lock:
+                        self._exchange()
+                if time.monotonic() > next_tidy:
+                    next_tidy = time.monotonic() + _TIDY_SECONDS
+                    self._store.tidy()
+            except Exception as error:  # The store may be writable again at the next turn.
+                as_refusal(error)
+
+    def _exchange(self) -> None:
+        wanted = self._store.wanted()
+        for job_id, held in list(self._held.items()):
+            progress = held.run.progress
+            if job_id not in wanted:
+                held.run.stop = Cancelled("cancelled", "The job was cancelled.")
+                held.future.cancel()
+            elif held.future.done() and (error := held.future.exception()):
+                self._store.fail(job_id, as_refusal(error, job_id=job_id))
+            elif progress is not None and progress != held.reported:
+                self._store.report(job_id, progress)
+                held.reported = progress
+            if held.future.done():
+                del self._held[job_id]

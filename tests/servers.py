@@ -1,0 +1,52 @@
+"""The real `glmserve` command on a free loopback port, for tests and measurements."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+
+@dataclass
+class Server:
+    url: str
+    process: subprocess.Popen
+    log_file: Path
+
+    def log(self):
+        return [json.loads(line) for line in self.log_file.read_text().splitlines() if line.startswith("{")]
+
+    def kill(self):
+        """End the supervisor and its workers as a power cut would."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+
+@contextmanager
+def serving(log_file, **settings):
+    settings = {"port": 0, "workers": 1, **settings}
+    environment = os.environ | {f"GLMSERVE_{name.upper()}": str(value) for name, value in settings.items()}
+    with log_file.open("w") as log:
+        command = [sys.executable, "-m", "glmserve"]
+        process = subprocess.Popen(command, env=environment, stderr=log, start_new_session=True)
+    server = Server("", process, log_file)
+    try:
+        give_up = time.monotonic() + 60
+        while not log_file.read_text().endswith("\n") or not server.log():
+            assert process.poll() is None and time.monotonic() < give_up, log_file.read_text()
+            time.sleep(0.02)
+        server.url = server.log()[0]["url"]
+        httpx.get(f"{server.url}/health", timeout=60, trust_env=False).raise_for_status()
+        yield server
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(5)
+        server.kill()
