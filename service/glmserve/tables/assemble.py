@@ -1,7 +1,7 @@
 """Named columns to a table whose numbers share one block."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,18 +34,27 @@ def require_room(n_rows: int, n_columns: int) -> None:
     require("max_memory_bytes", 16 * n_rows * n_columns, "The memory in bytes for reading the data")
 
 
+def is_row_index(place: int, name: str) -> bool:
+    """Row names, as R and pandas save them."""
+    return (place == 0 and name in ("", "Unnamed: 0")) or name in ("__index_level_0__", "__null_dask_index__")
+
+
 def assemble(named: Sequence[tuple[str, Draft]], n_rows: int) -> Table:
-    """Names lose their outer spaces. Row names, which R and pandas leave unnamed, are left out."""
+    """Names lose their outer spaces. Row names are left out."""
     drafts: dict[str, Draft] = {}
     counts: Counter[str] = Counter()
     for place, (written, draft) in enumerate(named):
         name = written.strip()
-        if (place == 0 and name in ("", "Unnamed: 0")) or name == "__index_level_0__":
+        if is_row_index(place, name):
             continue
         name = name or f"column_{place + 1}"
         counts[name] += 1
         drafts[name] = draft if counts[name] == 1 else _repeated(name, counts[name])
+    return packed(drafts, n_rows)
 
+
+def packed(drafts: Mapping[str, Draft], n_rows: int) -> Table:
+    """Numbers are copied into one block, a row of it for each column."""
     numeric = [draft for draft in drafts.values() if isinstance(draft, Values)]
     block = np.empty((len(numeric), n_rows))
 

@@ -18,6 +18,8 @@ from glmserve.tables.series import Habits, spelled
 from glmserve.tables.table import Table, Unusable
 
 Piece = Floats | list[Any]
+# The top bytes of NaN and of floats below 2^49.
+_MODEST = bytes(top for top in range(256) if not 0x43 <= top % 128 < 0x7F)
 _MOMENTS = (datetime.date, datetime.time, datetime.timedelta)
 
 
@@ -28,13 +30,16 @@ def compact(cells: list[Any]) -> Piece:
         return cells
     try:
         try:
-            packed = struct.pack(f"{len(cells)}d", *cells)
+            packed = struct.pack(f"<{len(cells)}d", *cells)
         except struct.error:
-            packed = struct.pack(f"{len(cells)}d", *[np.nan if cell is None else cell for cell in cells])
+            packed = struct.pack(f"<{len(cells)}d", *[np.nan if cell is None else cell for cell in cells])
     except struct.error:
         return cells
-    values = np.frombuffer(packed)
-    return cells if np.fmax.reduce(np.abs(values), initial=0.0) >= EXACT_INTEGERS else values
+    # Not by numpy: its many short releases of the GIL would keep other threads from ever asking for it.
+    large = packed[7::8].translate(None, _MODEST)
+    if large and any(type(cell) is int and abs(cell) >= EXACT_INTEGERS for cell in cells):
+        return cells
+    return np.frombuffer(packed, "<f8")
 
 
 def common_length(lengths: Sequence[tuple[str, int]]) -> int:

@@ -4,19 +4,22 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from glmserve.control import checkpoint, require
-from glmserve.tables.assemble import assemble, require_room
+from glmserve.tables import levels
+from glmserve.tables.assemble import Draft, assemble, require_room
 from glmserve.tables.content import Content, opened
-from glmserve.tables.series import typed
-from glmserve.tables.table import Table
+from glmserve.tables.series import other_type, typed
+from glmserve.tables.table import Labels, Table
 
 ARROW_FILE = b"ARROW1"
 ARROW_STREAM = b"\xff\xff\xff\xff"
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def read_parquet(content: Content) -> Table:
@@ -26,17 +29,20 @@ def read_parquet(content: Content) -> Table:
         groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
         n_rows = sum(group.num_rows for group in groups)
         require_room(n_rows, metadata.num_columns)
-        chunks = (group.column(index) for group in groups for index in range(group.num_columns))
-        _require_decoded(sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks))
-        schema = file.schema_arrow
-        # As dictionaries, a long text that many rows repeat is held once.
-        texts = [
-            field.name
-            for field in schema
-            if field.type
-            in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
+        # Not by column chunk: asking pyarrow for one whose metadata is damaged ends the process.
+        _require_decoded(
+            max(sum(group.total_byte_size for group in groups), 8 * n_rows * metadata.num_columns)
+        )
+        # Lists, of unknown length, are not decoded. As a dictionary, text that rows repeat is held once.
+        leaves = [metadata.schema.column(index) for index in range(metadata.num_columns)]
+        flat = [
+            index
+            for index, leaf in enumerate(leaves)
+            if leaf.path == leaf.name and not leaf.max_repetition_level
         ]
-        return _table_of(pq.ParquetFile(source, metadata=metadata, read_dictionary=texts).read(), schema)
+        texts = [index for index in flat if leaves[index].physical_type == "BYTE_ARRAY"]
+        reader = pq.ParquetFile(source, metadata=metadata, read_dictionary=texts).reader
+        return _table_of(reader.read_all(column_indices=flat), file.schema_arrow)
 
 
 def read_arrow(content: Content) -> Table:
@@ -62,18 +68,42 @@ def _require_decoded(size: int) -> None:
 
 def _table_of(arrow: pa.Table, schema: pa.Schema) -> Table:
     arrow.validate(full=True)
-    named = []
-    for field, column in zip(schema, arrow.columns, strict=True):
-        checkpoint()
-        series = pl.DataFrame(pa.table({"column": column})).to_series()
-        if (
-            pa.types.is_dictionary(column.type)
-            and not pa.types.is_dictionary(field.type)
-            and series.dtype == pl.Categorical
-        ):
-            series = series.cast(pl.String)
-        named.append((field.name, typed(field.name.strip(), series)))
+    decoded, columns = set(arrow.column_names), iter(arrow.columns)
+    named = [
+        (
+            field.name,
+            _draft(field, next(columns)) if field.name in decoded else other_type(field.name, field.type),
+        )
+        for field in schema
+    ]
     return assemble(named, arrow.num_rows)
+
+
+def _draft(field: pa.Field, column: pa.ChunkedArray) -> Draft:
+    """Only types of fixed width go to polars, which trusts pointers in text that Arrow does not check."""
+    checkpoint()
+    name = field.name.strip()
+    if pa.types.is_dictionary(field.type):
+        return levels.examined(name, _labels(column))
+    if field.type in _TEXT:
+        return levels.declared_text(name, _labels(column.dictionary_encode()))
+    if any(test(field.type) for test in (pa.types.is_primitive, pa.types.is_decimal128, pa.types.is_null)):
+        return typed(name, pl.Series(column))
+    return other_type(name, field.type)
+
+
+def _labels(column: pa.ChunkedArray) -> Labels:
+    """Values of a dictionary that no row holds are no levels."""
+    if pa.types.is_string_view(column.type.value_type):
+        column = column.cast(pa.dictionary(pa.int32(), pa.large_string()))
+    coded = column.combine_chunks()
+    codes = coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+    used = np.zeros(len(coded.dictionary) + 1, dtype=bool)
+    used[codes] = True
+    texts = coded.dictionary.cast(pa.large_string())
+    return levels.factor(
+        codes, [text.as_py() if kept else None for text, kept in zip(texts, used, strict=False)]
+    )
 
 
 class _Flat:

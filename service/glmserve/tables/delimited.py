@@ -15,14 +15,14 @@ from glmserve.control import checkpoint, require
 from glmserve.errors import Unreadable
 from glmserve.tables.assemble import require_room
 from glmserve.tables.content import Content, chunks, opened, size_of
+from glmserve.tables.levels import NUMBER
 from glmserve.tables.series import Habits, is_long
-from glmserve.tables.sheet import NUMBER, SAMPLE_ROWS, header_row, sheet_table
+from glmserve.tables.sheet import SAMPLE_ROWS, decimal_commas, empty_rows, header_row, sheet_table
 from glmserve.tables.table import Table
 
 _SEPARATORS = "\t;|, "
 _SAMPLE_CHARACTERS = 2**16
 _LONGEST_LINE = 2**24
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True)
@@ -36,18 +36,28 @@ class _Layout:
     merit: tuple[bool, float]
 
 
+@dataclass(frozen=True)
+class _Survey:
+    """Lines below the header, and whether NA occurs anywhere, and anywhere in quotes."""
+
+    n_rows: int
+    has_na: bool
+    quoted_na: bool
+
+
 def read_delimited(content: Content) -> Table:
     """`content` is UTF-8."""
     lines = _first_lines(content)
     candidates = [mark for mark in _SEPARATORS if mark == "," or any(mark in line for line in lines)]
     layout = max((_layout(lines, separator) for separator in candidates), key=lambda layout: layout.merit)
-    if not layout.merit[0] and all(NUMBER.fullmatch(line) for line in lines[1:] if line.strip()):
+    named = any(map(str.isalpha, lines[0]))
+    if named and not layout.merit[0] and all(NUMBER.fullmatch(line) for line in lines[1:] if line.strip()):
         layout = _layout(lines, "\t")  # one column, whose commas are decimal
-    n_lines, quoted_na = _survey(content, layout)
-    frame = _read_regular(content, layout, n_lines - layout.skipped) if _is_regular(lines, layout) else None
+    survey = _survey(content, layout)
+    frame = _read_regular(content, layout, survey) if _is_regular(lines, layout) else None
     if frame is None:
         frame = _read_irregular(content, layout)
-    quotes_text = lines[layout.skipped - 1].startswith('"') and not quoted_na
+    quotes_text = lines[layout.skipped - 1].startswith('"') and not survey.quoted_na
     return sheet_table(layout.header, frame, Habits(_has_decimal_commas(layout), quotes_text))
 
 
@@ -100,13 +110,13 @@ def _layout(lines: list[str], separator: str) -> _Layout:
     if len(header) == width - 1 and _has_row_names(sample, lines[ends[place] - 1], separator):
         header = ["", *header]
     header = header + [""] * (width - len(header)) if all(not row[-1] for row in sample) else header
-    share = count / widths.total() * (0.8 if separator == " " else 1) if width > 1 else 0
-    named = (
-        share > 0.3
-        and len(header) > 1
-        and 2 * sum(bool(NUMBER.fullmatch(name)) for name in header) <= len(header)
-    )
-    return _Layout(separator, header, ends[place], sample, (named, share))
+    share = count / widths.total() if width > 1 else 0
+    numbers = [bool(NUMBER.fullmatch(name)) for name in header]
+    names = not any(numbers) or (not all(numbers) and not any(rows[:place]))
+    # Spaces also occur inside and around cells, so they must split nearly every row alike, and do best.
+    least, weight = (0.9, 0.8) if separator == " " else (0.3, 1)
+    merit = (names and len(header) > 1 and share > least, weight * share)
+    return _Layout(separator, header, ends[place], sample, merit)
 
 
 def _has_row_names(sample: list[list[str]], header: str, separator: str) -> bool:
@@ -116,22 +126,23 @@ def _has_row_names(sample: list[list[str]], header: str, separator: str) -> bool
 
 
 def _has_decimal_commas(layout: _Layout) -> bool:
-    """By the cells that can be read one way only; without any, semicolons stand for decimal commas."""
-    cells = (cell.strip() for row in layout.sample for cell in row if "," in cell or "." in cell)
-    clear = (cell for cell in cells if NUMBER.fullmatch(cell) and not _GROUPED.fullmatch(cell))
-    commas = ["," in cell for cell in islice(clear, 200)]
-    return all(commas) if commas else layout.separator == ";"
+    """Where no cell shows it, semicolons stand for decimal commas."""
+    shown = decimal_commas(layout.sample)
+    return layout.separator == ";" if shown is None else shown
 
 
-def _survey(content: Content, layout: _Layout) -> tuple[int, bool]:
-    """Count lines, refusing too many as soon as they are seen, and look for NA in quotes."""
-    n_lines, quoted_na, last = 0, False, b""
+def _survey(content: Content, layout: _Layout) -> _Survey:
+    """Too many lines are refused as soon as they are seen."""
+    n_rows, has_na, quoted_na, last = -layout.skipped, False, False, b""
     for chunk in chunks(content):
-        n_lines += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
-        require_room(n_lines - layout.skipped, len(layout.header))
-        quoted_na = quoted_na or (b'"' in chunk and b'"NA"' in last[-3:] + chunk)
-        last = chunk
-    return n_lines + (not last.endswith(b"\n")), quoted_na
+        n_rows += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+        require_room(n_rows, len(layout.header))
+        if b"A" in chunk or b"A" in last:
+            text = last + chunk
+            has_na = has_na or b"NA" in text
+            quoted_na = quoted_na or (b'"' in text and b'"NA"' in text)
+        last = chunk[-3:]
+    return _Survey(n_rows + (not last.endswith(b"\n")), has_na, quoted_na)
 
 
 def _is_regular(lines: list[str], layout: _Layout) -> bool:
@@ -141,16 +152,16 @@ def _is_regular(lines: list[str], layout: _Layout) -> bool:
     return not odd and layout.separator != " " and bool(layout.sample) and not lines[0].startswith("x^")
 
 
-def _read_regular(content: Content, layout: _Layout, n_rows: int) -> pl.DataFrame | None:
+def _read_regular(content: Content, layout: _Layout, survey: _Survey) -> pl.DataFrame | None:
     """One row per line, or None. Columns that start as numbers are tried as numbers, which is fastest."""
-    width = len(layout.header)
+    width, n_rows = len(layout.header), survey.n_rows
     commas = _has_decimal_commas(layout)
     numeric = {
         place
         for place, cells in enumerate(
             zip(*(row for row in layout.sample[:30] if len(row) == width), strict=True)
         )
-        if all(NUMBER.fullmatch(cell) for cell in cells if cell)
+        if all(NUMBER.fullmatch(cell) for cell in cells if cell not in ("", "NA"))
         and not any(("." if commas else ",") in cell for cell in cells)
         and (not commas or any("," in cell for cell in cells))
     }
@@ -169,13 +180,15 @@ def _read_regular(content: Content, layout: _Layout, n_rows: int) -> pl.DataFram
                     f"column_{place}": pl.Float64 if place in numbers else pl.String for place in range(width)
                 },
                 decimal_comma=commas and layout.separator != ",",
+                null_values={f"column_{place}": "NA" for place in numbers} if survey.has_na else None,
                 glob=False,
             )
         except pl.exceptions.PolarsError:
             return None
 
     frame = read(numeric)
-    if numeric and frame is None:
+    # Once NA is null, a row of NA, which counts, looks like an empty row, which does not.
+    if numeric and (frame is None or (survey.has_na and empty_rows(frame).any())):
         frame = read(set())
     elif frame is not None and (long := {place for place in numeric if is_long(frame.to_series(place))}):
         frame = read(numeric - long)

@@ -20,6 +20,7 @@ _KEY = re.compile(rb"(%s)[ \t\r\n]*:" % _TEXT)
 _TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%s)*+' % _TEXT)
 _TO_COMMA = re.compile(rb'(?:[^"\[\]{},]++|%s)*+' % _TEXT)
 _PIECE_BYTES = 2**18
+_FEWEST_ROWS = 32
 _OBJECT_BYTES = 16  # of Python objects, per byte of JSON
 _FORMS = "an object of columns, an array of row objects, or the id of a stored dataset"
 
@@ -47,6 +48,8 @@ def read_request(body: bytes) -> tuple[Table | str | None, dict[str, Any]]:
 def read_json(content: bytes) -> Table:
     """A file that holds an object of columns or an array of rows."""
     cursor = _Cursor(content)
+    if cursor.peek() not in (b"{", b"["):
+        raise Unreadable("invalid_json", "The JSON has a comment or a code fence before it. Remove that.")
     table = _table(cursor, 0)
     cursor.finish()
     return table
@@ -79,7 +82,7 @@ def _rows(cursor: "_Cursor", depth: int) -> list[tuple[str, list[Piece]]]:
     """A key that a row lacks is missing there."""
     columns: dict[str, list[Piece]] = {}
     n_rows = 0
-    for rows in cursor.pieces(depth + 1):
+    for rows in _joined(cursor.pieces(depth + 1)):
         names: dict[str, Any] = dict.fromkeys(columns)
         for place, row in enumerate(rows, n_rows + 1):
             if not isinstance(row, dict):
@@ -93,6 +96,14 @@ def _rows(cursor: "_Cursor", depth: int) -> list[tuple[str, list[Piece]]]:
             columns[name].append(compact([row.get(name) for row in rows]))
         n_rows += len(rows)
     return list(columns.items())
+
+
+def _joined(pieces: Iterator[list[Any]]) -> Iterator[list[Any]]:
+    """Enough rows at a time to be worth turning into columns, however wide they are."""
+    for rows in pieces:
+        while len(rows) < _FEWEST_ROWS and (more := next(pieces, None)):
+            rows += more
+        yield rows
 
 
 class _Cursor:

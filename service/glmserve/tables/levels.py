@@ -19,8 +19,10 @@ _DAY = (
 )
 _DATE = re.compile(rf"(?:{_DAY})(?:(?:t|,? ){_CLOCK})?|{_CLOCK}", re.IGNORECASE)
 _AMOUNT = re.compile(r"[-+(]?(?:[$€£¥₹]\s?-?\d[\d.,\s]*\)?|\d[\d.,\s]*[%$€£¥₹]\)?)")
-_NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
+NUMBER = re.compile(r"\s*[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*")
+_UNSEEN = re.compile("[\u200b\u200e\u200f\ufeff\xad]")
 _SAMPLE = 200
+_MOST_TYPED_LEVELS = 100_000  # more are identifiers, in which case counts
 
 
 def factor(codes: Ints, texts: Sequence[str | None]) -> Labels:
@@ -41,7 +43,8 @@ def doubted(name: str, labels: Labels, what: str, remedy: str) -> Labels:
 
 def cell(labels: Labels, code: int) -> str:
     """A level and the first row that holds it, for a message."""
-    return f"{quoted(labels.levels[code])} in row {int(np.argmax(labels.codes == code)) + 1}"
+    row = f" in row {int(np.argmax(labels.codes == code)) + 1}" if labels.codes.size else ""
+    return quoted(labels.levels[code]) + row
 
 
 def as_dates(name: str, labels: Labels, code: int = 0) -> Labels:
@@ -66,20 +69,21 @@ def examined(name: str, labels: Labels) -> Labels:
         what = f"holds numbers with a currency or percent sign, such as {cell(labels, code)}"
         return doubted(name, labels, what, "Save them as plain numbers")
     seen: dict[str, int] = {}
-    for code, level in enumerate(labels.levels):
-        key = level.lower() if level.isascii() else unicodedata.normalize("NFKC", level).casefold()
+    for code, level in enumerate(labels.levels if len(labels.levels) <= _MOST_TYPED_LEVELS else ()):
+        plain = level if level.isascii() else _UNSEEN.sub("", unicodedata.normalize("NFKC", level))
+        key = plain.casefold().rstrip(".\0")
         if (other := seen.setdefault(key, code)) != code:
             both = f"{cell(labels, other)} and {cell(labels, code)}"
-            what = f"has levels that differ only in letter case or encoding: {both}"
+            what = f"has levels that differ only in letter case, a final point or unseen characters: {both}"
             return doubted(name, labels, what, "Spell them alike")
     return labels
 
 
 def declared_text(name: str, labels: Labels) -> Labels:
     """Text from a format that has types and nulls of its own: a factor, even where it spells numbers."""
-    if (code := _mostly(_NUMBER, labels)) is not None:
+    if (code := _mostly(NUMBER, labels)) is not None:
         for place, level in enumerate(labels.levels):
-            if not level.lstrip("+-").isdigit() and _NUMBER.fullmatch(level):
+            if not level.lstrip("+-").isdigit() and NUMBER.fullmatch(level):
                 what = f"holds numbers as text, such as {cell(labels, place)}"
                 return doubted(name, labels, what, "Send them as numbers")
         remark = (

@@ -39,7 +39,7 @@ _REFUSED = {
     b"\xd0\xcf\x11\xe0": "is an old or password-protected Excel workbook",
     b"%PDF-": "is a PDF document",
 }
-_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["}]|\[\s*[\[\]{])')
+_JSON = re.compile(rb'(?:\xef\xbb\xbf)?(?:(?://|```).*)?\s*(?:\{\s*["}]|\[\s*[\[\]{])')
 _BINARY = re.compile(rb"[\x00-\x08]")
 DAMAGE = (
     pl.exceptions.PolarsError,
@@ -53,6 +53,7 @@ DAMAGE = (
     OSError,
     OverflowError,
     RuntimeError,
+    StopIteration,
     ValueError,
 )
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -38,7 +39,11 @@ def typed(name: str, series: pl.Series) -> Draft:
         return levels.examined(name, labels_of(series))
     if kind.is_temporal():
         return levels.as_dates(name, labels_of(series.dt.to_string()))
-    return Unusable(f"Column {quoted(name)} has the type {kind.base_type()}. Use numbers, text or booleans.")
+    return other_type(name, kind)
+
+
+def other_type(name: str, kind: object) -> Unusable:
+    return Unusable(f"Column {quoted(name)} has the type {quoted(str(kind))}. Use numbers, text or booleans.")
 
 
 def values_of(series: pl.Series) -> Values:
@@ -50,14 +55,14 @@ def values_of(series: pl.Series) -> Values:
 def labels_of(series: pl.Series) -> Labels:
     """Each distinct spelling as a level. Slices let other threads run between them."""
     text = series.cast(pl.String)
-    distinct = text.drop_nulls().unique().sort()
-    codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1)
-    texts = [
-        level
-        for start in range(0, len(distinct), _SLICE)
-        for level in distinct.slice(start, _SLICE).to_list()
-    ]
-    return levels.factor(codes.to_numpy(), texts)
+    spellings = text.drop_nulls().unique()
+    stripped = spellings.str.strip_chars()
+    distinct = stripped.filter(stripped != "").unique().sort()
+    text = text if stripped.equals(spellings) else text.str.strip_chars()
+    places = pl.Series(np.arange(len(distinct), dtype=np.int32))
+    codes = text.replace_strict(distinct, places, default=-1, return_dtype=pl.Int32)
+    slices = (distinct.slice(start, _SLICE).to_list() for start in range(0, len(distinct), _SLICE))
+    return Labels(codes.to_numpy(), tuple(chain.from_iterable(slices)))
 
 
 def spelled(name: str, series: pl.Series, habits: Habits) -> Draft:

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
 from glmserve.control import checkpoint
 from glmserve.errors import Impossible, Unreadable, quoted
-from glmserve.tables.assemble import Draft, assemble
+from glmserve.tables.assemble import Draft, assemble, require_room
+from glmserve.tables.levels import NUMBER
 from glmserve.tables.series import Habits, spelled, typed
 from glmserve.tables.table import Numbers, Table
 
 SAMPLE_ROWS = 200
-NUMBER = re.compile(r"\s*[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _TOTAL = re.compile(r"\s*(?:(?:grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
 
 
@@ -36,6 +38,14 @@ def header_row(rows: Sequence[Sequence[str]]) -> int:
     return above if 2 * width[above] >= usual and width[above] else first
 
 
+def decimal_commas(rows: Sequence[Sequence[str]]) -> bool | None:
+    """By the cells that can be read one way only; None if there are none."""
+    cells = (cell.strip() for row in rows for cell in row if "," in cell or "." in cell)
+    clear = (cell for cell in cells if NUMBER.fullmatch(cell) and not _GROUPED.fullmatch(cell))
+    commas = ["," in cell for cell in islice(clear, 50)]
+    return all(commas) if commas else None
+
+
 def sheet_table(header: Sequence[str], frame: pl.DataFrame, habits: Habits) -> Table:
     """The cells under a header, less empty rows and empty unnamed columns."""
     if all(map(NUMBER.fullmatch, header)) and not all(name.strip().isdigit() for name in header):
@@ -43,7 +53,9 @@ def sheet_table(header: Sequence[str], frame: pl.DataFrame, habits: Habits) -> T
             f"The first row holds numbers, such as {quoted(header[0])}. Add a row of column names above it."
         )
         raise Unreadable("no_header", detail)
-    frame = _without_empty_rows(frame)
+    if (empty := empty_rows(frame)).any():
+        frame = frame.filter(~empty)
+    require_room(frame.height, frame.width)
     named: list[tuple[str, Draft]] = []
     for written, series in zip(header, frame.iter_columns(), strict=True):
         checkpoint()
@@ -60,13 +72,13 @@ def _empty(series: pl.Series) -> pl.Series:
     return (series.str.strip_chars() == "").fill_null(True) if series.dtype == pl.String else series.is_null()
 
 
-def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    empty = pl.repeat(True, frame.height, eager=True)
+def empty_rows(frame: pl.DataFrame) -> pl.Series:
+    empty = pl.Series(np.ones(frame.height, dtype=bool))
     for series in frame.iter_columns():
         empty &= _empty(series)
         if not empty.any():
-            return frame
-    return frame.filter(~empty)
+            break
+    return empty
 
 
 def _refuse_totals(frame: pl.DataFrame, table: Table) -> None:

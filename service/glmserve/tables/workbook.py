@@ -10,7 +10,7 @@ from glmserve.control import checkpoint, require
 from glmserve.errors import Unreadable, Unsupported
 from glmserve.tables.content import Content, opened
 from glmserve.tables.series import Habits
-from glmserve.tables.sheet import SAMPLE_ROWS, header_row, sheet_table
+from glmserve.tables.sheet import SAMPLE_ROWS, decimal_commas, header_row, sheet_table
 from glmserve.tables.table import Table
 
 _COLUMN = re.compile(rb""" r=["']([A-Za-z]+)""")
@@ -24,7 +24,7 @@ def read_workbook(content: Content) -> Table:
     starts = []
     for index in range(len(book.sheet_names)):
         checkpoint()
-        start = book.load_sheet(index, header_row=None, n_rows=SAMPLE_ROWS, dtypes="string")
+        start = book.load_sheet(index, header_row=None, skip_rows=0, n_rows=SAMPLE_ROWS, dtypes="string")
         if start.visible == "visible" and start.height:
             starts.append((index, start))
             if start.width > 1 and start.height > 1:
@@ -57,7 +57,7 @@ def _read_sheet(book: fastexcel.ExcelReader, index: int, start: fastexcel.ExcelS
                 & text.str.contains(r"\d")
             ).any()
         )
-    return sheet_table(rows[place], frame, Habits())
+    return sheet_table(rows[place], frame, Habits(bool(decimal_commas(rows))))
 
 
 def _require_room(content: Content) -> None:

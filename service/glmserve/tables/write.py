@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from glmserve.arrays import Ints
 from glmserve.tables.table import Column, Labels, Numbers, Table
 
 Cells = list[Any] | NDArray[Any]
@@ -31,11 +32,16 @@ def to_lists(table: Table) -> dict[str, Cells]:
     return columns
 
 
+def spread(length: int, n: int) -> Ints:
+    """At most `n` of `length` places, evenly from the first to the last."""
+    return np.linspace(0, length - 1, min(n, length)).round().astype(np.intp)
+
+
 def sample(table: Table, n: int) -> Table:
     """At most `n` rows, evenly spread from the first to the last."""
     if n >= table.n_rows:
         return table
-    rows = np.linspace(0, table.n_rows - 1, n).round().astype(np.intp)
+    rows = spread(table.n_rows, n)
 
     def taken(column: Column) -> Column:
         if isinstance(column, Numbers):

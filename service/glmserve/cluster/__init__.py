@@ -1,0 +1,1 @@
+"""The only importer of Dask, and imported only where a scheduler is set."""

@@ -1,0 +1,140 @@
+"""Parts that are loaded where and when they are worked on, and kept there while there is room."""
+
+import functools
+import gc
+import operator
+import threading
+import uuid
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from types import FunctionType, ModuleType
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from glmserve.parts import Parts, in_order
+
+Item = TypeVar("Item")
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+_KEPT_EXPANSIONS = 4
+_LEVEL_BYTES = 70
+
+
+class Runner(Protocol):
+    def map(self, function: Callable[[Item, int], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Results in order. The function is also told how many bytes its process may keep in cache."""
+
+
+@dataclass(frozen=True)
+class Threads:
+    """This machine's cores."""
+
+    room: int
+
+    def map(self, function: Callable[[Item, int], Result], items: Sequence[Item]) -> Iterator[Result]:
+        return in_order(lambda item: function(item, self.room), items)
+
+
+@dataclass(frozen=True)
+class _Step:
+    token: str
+    function: Callable[[Any], Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Streamed(Parts[Part]):
+    """`load` makes a part of each partition. Equal loaders and partitions must give equal parts."""
+
+    load: Callable[[Any], Any]
+    partitions: Sequence[Hashable]
+    runner: Runner
+    steps: tuple[_Step, ...] = ()
+
+    def reduce(
+        self, function: Callable[[Part], Result], combine: Callable[[Result, Result], Result] = operator.add
+    ) -> Result:
+        load, steps = self.load, self.steps
+
+        def reduced(partition: Hashable, room: int) -> Result:
+            return functools.reduce(combine, map(function, _parts(load, partition, steps, room)))
+
+        return functools.reduce(combine, self.runner.map(reduced, self.partitions))
+
+    def expand(self, function: Callable[[Part], Sequence[Result]]) -> Parts[Result]:
+        return Streamed(
+            self.load, self.partitions, self.runner, (*self.steps, _Step(uuid.uuid4().hex, function))
+        )
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A partition as loaded, and its latest expansions by the token of their last step."""
+
+    loaded: Any
+    expansions: dict[str, Sequence[Any]] = field(default_factory=dict)
+    n_bytes: int = 0
+
+
+class _Cache:
+    """Only other data makes way: a sweep is a cycle, so evicting its own oldest partition would keep none."""
+
+    def __init__(self) -> None:
+        self.entries: dict[tuple[Hashable, Hashable], _Entry] = {}
+        self._lock = threading.Lock()
+
+    def keep(self, key: tuple[Hashable, Hashable], entry: _Entry, room: int) -> None:
+        entry = replace(entry, n_bytes=_bytes_held(entry))
+        with self._lock:
+            self.entries.pop(key, None)
+            excess = entry.n_bytes + sum(other.n_bytes for other in self.entries.values()) - room
+            for other in list(self.entries):
+                if excess > 0 and other[0] != key[0]:
+                    excess -= self.entries.pop(other).n_bytes
+            if excess <= 0:
+                self.entries[key] = entry
+
+
+_cache = _Cache()
+
+
+def _parts(
+    load: Callable[[Any], Any], partition: Hashable, steps: Sequence[_Step], room: int
+) -> Sequence[Any]:
+    """The partition after all steps, starting from the furthest one that is in cache."""
+    cached = _cache.entries.get((load, partition))
+    entry = cached or _Entry(load(partition))
+    done = max((count for count, step in enumerate(steps, 1) if step.token in entry.expansions), default=0)
+    parts = entry.expansions[steps[done - 1].token] if done else [entry.loaded]
+    if cached and done == len(steps):
+        return parts
+    used = {steps[done - 1].token: parts} if done else {}
+    for step in steps[done:]:
+        parts = used[step.token] = [piece for part in parts for piece in step.function(part)]
+    older = [item for item in entry.expansions.items() if item[0] not in used]
+    expansions = dict([*older, *used.items()][-_KEPT_EXPANSIONS:])
+    _cache.keep((load, partition), _Entry(entry.loaded, expansions), room)
+    return parts
+
+
+def _bytes_held(root: object) -> int:
+    """The memory of all arrays and levels that an object reaches, closures included, each counted once."""
+    total, seen, stack = 0, set(), [root]
+    while stack:
+        item = stack.pop()
+        if id(item) in seen or isinstance(item, type | ModuleType):
+            continue
+        seen.add(id(item))
+        if isinstance(item, np.ndarray):
+            if isinstance(item.base, np.ndarray):
+                stack.append(item.base)
+            else:
+                total += item.nbytes
+        elif isinstance(item, FunctionType):
+            stack += (item.__closure__, item.__defaults__)
+        elif isinstance(item, tuple) and item and isinstance(item[0], str) and len(item) > 100:
+            total += _LEVEL_BYTES * len(item)
+        else:
+            stack += gc.get_referents(item)
+    return total

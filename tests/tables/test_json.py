@@ -1,0 +1,140 @@
+import datetime
+import json
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from glmserve.errors import GlmserveError, Impossible, Unreadable
+from glmserve.tables import json_data
+from glmserve.tables.json_data import read_request
+from glmserve.tables.read import from_columns, read_file
+
+from tests.tables.cells import assert_refused_by, plain
+
+COLUMNS = {
+    "x": [0.1 + 0.2, None, -3, 1e-300, 5] * 8,
+    'g"]': ['a,"b"]', "{c}", None, "é\\", "(0,1]"] * 8,
+    "ok": [None, None, True, False, True] * 8,
+}
+ROWS = [{name: cells[row] for name, cells in COLUMNS.items() if cells[row] is not None} for row in range(40)]
+
+
+def table(data):
+    return read_request(json.dumps({"data": data}).encode())[0]
+
+
+@pytest.mark.parametrize("piece_bytes", [1, 17, 60, 2**18])
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("data", [COLUMNS, ROWS], ids=["columns", "rows"])
+def test_both_forms_wherever_the_pieces_are_cut(data, indent, piece_bytes, monkeypatch):
+    monkeypatch.setattr(json_data, "_PIECE_BYTES", piece_bytes)
+    rest = {"model": {"formula": 'y ~ `]}"`', "data": [1, [2]]}, "seed": 3}
+    found, others = read_request(json.dumps({"a": None, "data": data, **rest}, indent=indent).encode())
+    assert plain(found) == COLUMNS and found.columns["ok"].boolean
+    assert others == {"a": None, **rest}
+    assert plain(read_file(json.dumps(data, indent=indent).encode("utf-16"))) == COLUMNS
+
+
+def test_an_id_or_no_data():
+    assert read_request(b'{"data": "abc"}') == ("abc", {})
+    assert read_request(b" {} ") == (None, {})
+
+
+def test_damaged_json_is_refused_exactly_when_the_standard_parser_refuses_it(monkeypatch):
+    monkeypatch.setattr(json_data, "_PIECE_BYTES", 9)
+    generator = random.Random(0)
+    bodies = ['{"data":{"x":[1,2,3,4,5,6,7,8],"g":["a","b","a",null,"c,","]","a","b"]},"m":{"k":[1]}}']
+    bodies.append('{"data":[{"x":1,"g":"}"},{"x":2},{"x":3}],"m":2}')
+    for _ in range(3000):
+        text = list(generator.choice(bodies))
+        text[generator.randrange(len(text))] = generator.choice(["", *'[]{},:" 1\\', ",,"])
+        body = "".join(text)
+        try:
+            json.loads(body)
+        except ValueError:
+            with pytest.raises(GlmserveError):
+                read_request(body.encode())
+        else:
+            try:
+                read_request(body.encode())
+            except GlmserveError as error:
+                assert error.status == 422, body
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "mentions"),
+    [
+        (b"", Unreadable, "not valid"),
+        (b'{"data": {"x": [1,\n NaN]}}', Unreadable, "line 2.*null"),
+        (b'{"data": {"x": [1,]}}', Unreadable, "not valid"),
+        (b'{"data": {"x": [1]}} x', Unreadable, "follows"),
+        (b"[1]", Impossible, "object"),
+        (b'{"data": 3}', Impossible, "'data'"),
+        (b'{"data": {"x": 3}}', Impossible, "'x'"),
+        (b'{"data": [{"x": 3}, [4]]}', Impossible, "Row 2"),
+        (b'{"data": {"y": [1, 2], "dose": [1]}}', Impossible, "'dose' has 1"),
+    ],
+)
+def test_refusals(body, kind, mentions):
+    with pytest.raises(kind, match=mentions):
+        read_request(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"m": [[[[1]]]]}',
+        b'{"data": {"x": [[[1]]]}}',
+        b'{"data": {"x": [{"a": {"a": 1}}]}}',
+        b'{"data": [{"x": {"a": {"a": 1}}}]}',
+    ],
+)
+def test_depth(body):
+    assert_refused_by("max_json_depth", 4, read_request, body)
+
+
+def test_rows_limit():
+    assert_refused_by("max_rows", 39, table, ROWS)
+
+
+def test_odd_columns_spoil_only_themselves():
+    found = read_request(b'{"data": {"x": [1], "x": [2], "n": [[1, 2]], "y": [3]}}')[0]
+    assert "repeated" in found.columns["x"].reason and "arrays" in found.columns["n"].reason
+    assert plain(found) == {"y": [3]}
+
+
+def test_text_and_numbers():
+    found = table(
+        {"a": [1, 2, "twelve"], "b": [1, "NA", "2.5"], "c": ["1", "2", "1"], "d": ["1.5", "2", "3"]}
+    )
+    assert "'twelve' in row 3" in found.columns["a"].doubt
+    assert plain(found)["b"] == [1, None, 2.5]
+    assert found.columns["c"].levels == ("1", "2") and found.columns["c"].doubt is None
+    assert "numbers as text" in found.columns["d"].doubt
+
+
+def test_long_integers_never_merge():
+    found = table({"id": [2**60, 2**60 + 1, 2**60], "time": [2**60, 2**61, 2**62], "big": [1e300, 1, 2]})
+    assert found.columns["id"].codes.tolist() == [0, 1, 0]
+    assert plain(found)["time"] == [2**60, 2**61, 2**62] and plain(found)["big"] == [1e300, 1, 2]
+
+
+def test_python_columns():
+    found = from_columns(
+        {
+            "x": np.arange(4)[::2],
+            "g": pd.Series(["b", None]),
+            "ok": np.array([True, False]),
+            "t": (0.5, None),
+            "day": [datetime.date(2024, 1, 1), None],
+            "moment": np.array(["2024-01-01", "NaT"], "M8[ns]"),
+        }
+    )
+    assert [plain(found)[name] for name in ("x", "g", "ok", "t")] == [
+        [0, 2],
+        ["b", None],
+        [True, False],
+        [0.5, None],
+    ]
+    assert "dates" in found.columns["day"].doubt and "dates" in found.columns["moment"].doubt
