@@ -75,6 +75,10 @@ class Basis:
         """Row j gives the design's coefficient j from the working ones."""
         return self.lift(np.eye(len(self.columns))).T
 
+    def sources(self) -> Ints:
+        """The design's columns that the working ones come from."""
+        return self.columns if self.parent is None else self.parent.sources()[self.columns]
+
     def without(self, dropped: Ints) -> "Basis":
         kept = np.setdiff1d(np.arange(len(self.columns)), dropped)
         still = np.isin(self.replaced, kept)

@@ -13,6 +13,8 @@ from glmserve.core.links import Link
 
 # A predictor this near an edge, relative to the predictors' size, is on it.
 ON_EDGE = 1e-11
+# On an edge, this many times the typical curvature stands for an infinite one.
+STIFF = 1e4
 
 
 class End(NamedTuple):
@@ -108,7 +110,7 @@ class Domain:
             loss[pinned & (response == edge.mean)] = 0.0
         loss[outside] = math.inf
         # A Tweedie zero presses on its edge with infinite force; a large one holds it as well.
-        most = 1e4 * self.weight()
+        most = STIFF * self.weight()
         return Terms(
             loss,
             np.where(pinned, np.clip(slope, -most * self.room, most * self.room), slope),
@@ -116,11 +118,12 @@ class Domain:
         )
 
     def expected(self, response: Floats, predictor: Floats) -> Floats:
-        """Rows on an edge count for nothing here: they are constraints."""
+        """Rows on an edge where it is infinite count for nothing here: they are constraints."""
         if not self.edges:
             return self.family.expected(self.link, predictor)
         predictor, pinned, _ = self.confined(response, predictor)
-        return np.where(pinned, 0.0, self.family.expected(self.link, predictor))
+        expected = self.family.expected(self.link, predictor)
+        return np.where(pinned & (expected > STIFF * self.weight()), 0.0, expected)
 
     def means(self, predictor: Floats) -> Floats:
         """Rounding never takes a mean past its range."""

@@ -56,7 +56,7 @@ class Estimate:
 
     @property
     def n_parameters(self) -> int:
-        return self.rank + self.problem.has_free_sigma + self.problem.has_free_shape
+        return self.rank + len(self.problem.free_family_parameters)
 
     @property
     def df_residual(self) -> float:

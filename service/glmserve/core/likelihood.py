@@ -16,7 +16,10 @@ from glmserve.core.links import IDENTITY, Link
 from glmserve.core.matrix import Matrix
 from glmserve.core.outcome import Outcome
 from glmserve.core.rows import Chunk, Rows
-from glmserve.parts import add_each
+from glmserve.parts import CORES, add_each, in_order
+
+# Rows times vectors of coefficients that are evaluated at once.
+BATCH_CELLS = 60_000
 
 
 class Need(Enum):
@@ -74,25 +77,47 @@ class Likelihood:
         return self._swept(coefficients, need)
 
     def batch(self, coefficients: Floats) -> tuple[Floats, Floats]:
-        """Loss and gradient for each row of an array of coefficients."""
-        domain = self.domain
-        loss, gradient = self.rows.chunks.reduce(
-            lambda chunk: _sums(domain, chunk, coefficients, Need.GRADIENT), add_each
-        )
+        """Loss and gradient for each row of an array of coefficients, a few at a time to stay in cache."""
+        domain, rows = self.domain, self.rows
+
+        def swept(some: Floats) -> tuple[Any, ...]:
+            def sums(chunk: Chunk) -> tuple[Floats, ...]:
+                matrix = chunk.matrix()
+                parts = np.array_split(some, min(len(some) * matrix.n_rows // BATCH_CELLS + 1, len(some)))
+                found = [_sums(domain, matrix, chunk.outcome, part, Need.GRADIENT) for part in parts]
+                return tuple(map(np.concatenate, zip(*found, strict=True)))
+
+            return rows.chunks.reduce(sums, add_each)
+
+        shared = rows.resident and rows.most < 50_000 and len(coefficients) * rows.most > 4 * BATCH_CELLS
+        shares = np.array_split(coefficients, min(CORES, len(coefficients)) if shared else 1)
+        loss, gradient = map(np.concatenate, zip(*in_order(swept, shares), strict=True))
         return loss - self._least_loss, gradient
+
+    def deviance(self, point: Point) -> float:
+        """Exactly 0 where it is only rounding."""
+        information = np.zeros((0, 0)) if point.information is None else point.information
+        return (
+            0.0 if point.loss <= self.family.has_sigma * self._noise(point, information) else 2 * point.loss
+        )
 
     def typical_diagonal(self) -> Floats:
         return self.rows.gram().diagonal() * self.domain.weight()
 
     def resolution(self, point: Point, information: Floats) -> tuple[float, float]:
         """The Newton decrement that counts as zero, and the change of loss that rounding can hide."""
-        totals, loss = self.rows.totals, abs(point.loss)
-        size = self._size + float(np.abs(information.diagonal()) @ np.square(point.coefficients))
-        noise = (8 * EPSILON) ** 2 * size
+        totals, loss, noise = self.rows.totals, abs(point.loss), self._noise(point, information)
         dispersion = (loss if self.family.has_sigma else min(totals.weight, totals.count)) / (
             totals.count or 1
         )
-        return 1e-16 * dispersion + noise, 16 * EPSILON * (loss + self._size) + 2 * math.sqrt(noise * loss)
+        return 1e-16 * dispersion + 4 * noise, 16 * EPSILON * (loss + self._size) + 2 * math.sqrt(
+            noise * loss
+        )
+
+    def _noise(self, point: Point, information: Floats) -> float:
+        """The loss that rounding in the predictor and the response makes."""
+        terms = np.abs(information.diagonal()) @ np.square(point.coefficients[: len(information)])
+        return (4 * EPSILON) ** 2 * (self._size + float(terms))
 
     @cached_property
     def _size(self) -> float:
@@ -112,7 +137,7 @@ class Likelihood:
     def _swept(self, coefficients: Floats, need: Need) -> Point:
         domain = self.domain
         loss, *rest = self.rows.chunks.reduce(
-            lambda chunk: _sums(domain, chunk, coefficients, need), _combined
+            lambda chunk: _sums(domain, chunk.matrix(), chunk.outcome, coefficients, need), _combined
         )
         loss = float(loss) - self._least_loss
         return Point(coefficients, need, loss if loss > -math.inf else math.inf, *rest)
@@ -132,9 +157,15 @@ def linear_predictor(matrix: Matrix, outcome: Outcome, coefficients: Floats) -> 
     return predictor
 
 
-def _sums(domain: Domain, chunk: Chunk, coefficients: Floats, need: Need) -> tuple[Any, ...]:
+def squared_pearson(slope: Floats, expected: Floats) -> Floats:
+    """(y - mean)^2 / V(mean), from terms that keep their digits in the tails."""
+    return np.asarray(np.divide(slope, expected, out=np.zeros(len(slope)), where=expected > 0) * slope)
+
+
+def _sums(
+    domain: Domain, matrix: Matrix, outcome: Outcome, coefficients: Floats, need: Need
+) -> tuple[Any, ...]:
     """The one function that threads and cluster workers run."""
-    matrix, outcome = chunk.matrix(), chunk.outcome
     predictor = linear_predictor(matrix, outcome, coefficients)
     loss, slope, curvature = domain.terms(outcome.response, predictor)
     sums = outcome.total(loss), matrix.transposed(outcome.weighted(slope))
@@ -143,9 +174,7 @@ def _sums(domain: Domain, chunk: Chunk, coefficients: Floats, need: Need) -> tup
     if need is Need.OBSERVED:
         return *sums, matrix.gram(outcome.weighted(curvature()))
     expected = domain.expected(outcome.response, predictor)
-    pearson = outcome.weighted(
-        np.divide(slope * slope, expected, out=np.zeros(len(slope)), where=expected > 0)
-    )
+    pearson = outcome.weighted(squared_pearson(slope, expected))
     return *sums, matrix.gram(outcome.weighted(expected)), float(pearson.sum()), pearson.min(initial=math.inf)
 
 

@@ -89,7 +89,7 @@ class Matrix:
             return (self._whole * weights) @ self._whole.T
         # The spare last row and column take what belongs to no column.
         gram = np.zeros((self.width + 1, self.width + 1))
-        places = np.concatenate([[0 if self.intercept else -1], *(panel.columns for panel in self.dense)])
+        places = self._places
         if weights.min(initial=0.0) >= 0:
             roots = self._numbers(np.sqrt(weights))
             gram[np.ix_(places, places)] = roots @ roots.T
@@ -110,6 +110,31 @@ class Matrix:
             gram[np.ix_(first.columns, second.columns)] = cells.reshape(shape)
             gram[np.ix_(second.columns, first.columns)] = cells.reshape(shape).T
         return gram[:-1, :-1]
+
+    def squares_about(self, centres: Floats, weights: Floats) -> Floats:
+        """The weighted sum of (x - centre)^2 for each column."""
+        centres, total = np.append(centres, 0.0), weights.sum()
+        sums = np.square(centres) * total
+        if self.intercept:
+            sums[0] = np.square(1 - centres[0]) * total
+        for panel in self.dense:
+            sums[panel.columns] = np.square(panel.values - centres[panel.columns, None]) @ weights
+        for block in self.coded:
+            centre, members = centres[block.columns], Coded(block.codes, block.columns)
+            inside = members.totals(
+                weights * np.square(block.scaled(np.ones(self.n_rows)) - centre[block.codes])
+            )
+            sums[block.columns] = inside + np.square(centre) * np.maximum(total - members.totals(weights), 0)
+        return sums[:-1]
+
+    def by_group(self, groups: Ints, count: int, residuals: Floats) -> Floats:
+        """X'r within each group of rows."""
+        sums = np.zeros((count, self.width + 1))
+        sums[:, self._places] = Coded(groups, np.arange(count)).totals(self._numbers(residuals).T)
+        for block in self.coded:
+            cells = groups * (self.width + 1) + block.columns[block.codes] % (self.width + 1)
+            np.add.at(sums.reshape(-1), cells, block.scaled(residuals))
+        return sums[:, :-1]
 
     def expanded(self) -> Floats:
         """Every column in full, as the rows of an array."""
@@ -196,6 +221,11 @@ class Matrix:
             return None
         panel = self.dense[0]
         return panel.values if panel.columns.tolist() == list(range(self.width)) else None
+
+    @property
+    def _places(self) -> Ints:
+        """The columns that `_numbers` are."""
+        return np.concatenate([[0 if self.intercept else -1], *(panel.columns for panel in self.dense)])
 
     def _numbers(self, factors: Floats) -> Floats:
         """A row of ones and the numeric columns, each times the factors."""

@@ -171,9 +171,8 @@ def _concluded(
         if abs(nearest - coefficients[column]) <= 1e-9 * np.abs(coefficients).max():
             coefficients[column] = nearest
 
-    null, deviance, pearson = whole.survey.null, 2 * max(point.loss, 0.0), point.pearson
-    if likelihood.family.has_sigma and deviance <= likelihood.resolution(point, point.information)[0] / 16:
-        deviance = pearson = 0.0
+    null, deviance = whole.survey.null, likelihood.deviance(point)
+    pearson = point.pearson if deviance else 0.0
     if len(separation.directions):
         is_open, signs = separation.signs(setting.survey.null, whole.survey.basis.transform())
         _mark(states, np.flatnonzero(is_open), "undetermined")

@@ -39,6 +39,36 @@ def height(rows: Rows, family: Family, deviance: float, sigma: float | None) -> 
     return Height(saturated - deviance / (2 * dispersion), dispersion)
 
 
+def log_likelihoods(rows: Rows, family: Family, deviances: Floats, sigma: Floats | float | None) -> Floats:
+    """`height` for many deviances. With sigma at its best it is smooth in log(deviance), and is interpolated."""
+    found = np.where(deviances == np.inf, -np.inf, np.nan)
+    if family.has_sigma and sigma is None:
+        usable = np.isfinite(deviances) & (deviances > 0)
+        found[deviances == 0] = np.inf
+        exact = np.vectorize(
+            lambda log: height(rows, family, math.exp(log), None).log_likelihood, otypes=[float]
+        )
+        found[usable] = _interpolated(exact, np.log(deviances[usable]))
+        return found
+    sigmas, which = np.unique(
+        np.broadcast_to(1.0 if sigma is None else sigma, deviances.shape), return_inverse=True
+    )
+    saturated, dispersion = np.array([height(rows, family, 0.0, each) for each in sigmas.tolist()]).T
+    return np.asarray(saturated[which] - deviances / (2 * dispersion[which]))
+
+
+def _interpolated(function: Callable[[Floats], Floats], points: Floats) -> Floats:
+    """By a Chebyshev series, if one that needs fewer values than there are points is good to rounding."""
+    for degree in (3, 15, 63):
+        if len(points) <= 2 * degree or points.min() == points.max():
+            break
+        series = np.polynomial.Chebyshev.interpolate(function, degree, [points.min(), points.max()])
+        if np.abs(series.coef[-2:]).max() <= 1e-13 * np.abs(series.coef).max():
+            return np.asarray(series(points))
+    distinct, which = np.unique(points, return_inverse=True)
+    return function(distinct)[which]
+
+
 def _best_dispersion(rows: Rows, family: Family, deviance: float) -> float:
     guess = deviance / rows.totals.count
     if family.name in ("gaussian", "inverse_gaussian") or not 0 < guess < math.inf:

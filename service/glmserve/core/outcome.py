@@ -36,6 +36,9 @@ class Outcome:
     def weighted(self, values: Floats) -> Floats:
         return values if self.prior is None else values * self.prior
 
+    def precise(self, values: Floats) -> Floats:
+        return values if self.precision is None else values * self.precision
+
     def total(self, values: Floats) -> Floats:
         """The sum over rows under their prior weights."""
         total: Floats = values.sum(axis=-1) if self.prior is None else values @ self.prior

@@ -42,6 +42,10 @@ class Problem:
         return self.family.has_sigma and self.sigma is None
 
     @property
+    def free_family_parameters(self) -> list[str]:
+        return ["sigma"] * self.has_free_sigma + [self.family.shape_name or ""] * self.has_free_shape
+
+    @property
     def estimates_dispersion(self) -> bool:
         return self.family.estimates_dispersion and self.sigma is None
 

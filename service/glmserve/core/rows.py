@@ -114,6 +114,20 @@ class Rows:
             lambda chunk: chunk.matrix().gram(chunk.outcome.weighted(np.ones(len(chunk.places))))
         )
 
+    def spreads(self) -> Floats:
+        """Each column's root mean square about its mean, under the prior weights."""
+        weight = self.totals.weight
+
+        def sums(chunk: Chunk) -> Floats:
+            return chunk.matrix().transposed(chunk.outcome.weighted(np.ones(len(chunk.places))))
+
+        means = self.chunks.reduce(sums) / weight
+
+        def squares(chunk: Chunk) -> Floats:
+            return chunk.matrix().squares_about(means, chunk.outcome.weighted(np.ones(len(chunk.places))))
+
+        return np.sqrt(self.chunks.reduce(squares) / weight)
+
     def with_matrix(self, change: Callable[[Matrix], Matrix], width: int, intercept: bool) -> "Rows":
         """The same rows with other columns."""
         kept = self._keeps_copies
@@ -121,9 +135,7 @@ class Rows:
         def changed(chunk: Chunk) -> list[Chunk]:
             return [Chunk(_composed(change, chunk.matrix, kept), chunk.outcome, chunk.places)]
 
-        rows = Rows(self.chunks.expand(changed), self.most, width, min(self.numeric, width), intercept)
-        rows.__dict__["totals"] = self.totals
-        return rows
+        return self._with_columns(self.chunks.expand(changed), width, intercept)
 
     def select(self, columns: Ints) -> "Rows":
         """Some of the columns, given in rising order."""
@@ -131,6 +143,14 @@ class Rows:
             return self
         intercept = self.intercept and len(columns) > 0 and bool(columns[0] == 0)
         return self.with_matrix(lambda matrix: matrix.select(columns), len(columns), intercept)
+
+    def constant(self, intercept: bool) -> "Rows":
+        """The same rows with no column but, if wanted, an intercept."""
+
+        def emptied(chunk: Chunk) -> list[Chunk]:
+            return [chunk._replace(matrix=_constant(Matrix(len(chunk.places), int(intercept), intercept)))]
+
+        return self._with_columns(self.chunks.expand(emptied), int(intercept), intercept)
 
     def with_outcome(self, change: Callable[[Chunk], Outcome]) -> "Rows":
         return replace(self, chunks=self.chunks.expand(lambda chunk: [chunk._replace(outcome=change(chunk))]))
@@ -159,6 +179,11 @@ class Rows:
         for places, part in self.chunks.reduce(lambda chunk: [(chunk.places, values(chunk))]):
             target[..., slice(places.start, places.stop) if isinstance(places, range) else places] = part
         return target
+
+    def _with_columns(self, chunks: Parts[Chunk], width: int, intercept: bool) -> "Rows":
+        rows = Rows(chunks, self.most, width, min(self.numeric, width), intercept)
+        rows.__dict__["totals"] = self.totals
+        return rows
 
     @property
     def _keeps_copies(self) -> bool:

@@ -82,7 +82,7 @@ def other_guesses(setting: Setting, count: int) -> Iterator[Floats]:
 def _surveyed(likelihood: Likelihood, basis: Basis) -> Setting:
     """Judge the columns where every row has the same working weight, since only that shows their rank."""
     rows, domain = likelihood.rows, likelihood.domain
-    has_intercept = rows.intercept and len(basis.columns) > 0 and basis.columns[0] == 0
+    has_intercept = rows.intercept and 0 in basis.columns[:1]
     level = likelihood.is_linear or (has_intercept and not rows.totals.has_offset)
     looked: list[Likelihood] = []
 

@@ -1,0 +1,107 @@
+"""What a fit says of each row, at the rows' positions in the input; NaN for those that were not retained."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from glmserve.arrays import Floats
+from glmserve.core.estimate import Estimate
+from glmserve.core.families.family import Law
+from glmserve.core.inference.robust import SATURATED, leverages
+from glmserve.core.likelihood import linear_predictor, squared_pearson
+from glmserve.core.matrix import Matrix
+from glmserve.core.outcome import Outcome
+from glmserve.core.rows import Chunk
+
+
+def fitted(estimate: Estimate, n_rows: int) -> Floats:
+    domain = estimate.likelihood.domain
+    return _per_row(
+        estimate,
+        np.full(n_rows, np.nan),
+        lambda matrix, outcome, predictor: domain.means(predictor),
+        lambda outcome: domain.limits(outcome.response),
+    )
+
+
+def residuals(estimate: Estimate, n_rows: int) -> Floats:
+    """Response, Pearson and deviance residuals."""
+    domain, family = estimate.likelihood.domain, estimate.family
+
+    def values(matrix: Matrix, outcome: Outcome, predictor: Floats) -> Floats:
+        response = outcome.response
+        loss, slope, _ = domain.terms(response, predictor)
+        least = family.least_loss(response)
+        deviance = 2 * np.maximum(loss if least is None else loss - least, 0.0)
+        squares = np.stack([squared_pearson(slope, domain.expected(response, predictor)), deviance])
+        excess = response - domain.means(predictor)
+        # A mean that rounds to 1 still lies below a success.
+        sign = np.where(excess == 0, response - domain.mean, excess)
+        return np.vstack([excess, np.copysign(np.sqrt(outcome.precise(squares)), sign)])
+
+    def limits(outcome: Outcome) -> Floats:
+        excess = outcome.response - domain.limits(outcome.response)
+        return np.vstack([excess, *[excess * np.sqrt(outcome.precise(np.ones(len(excess))))] * 2])
+
+    return _per_row(estimate, np.full((3, n_rows), np.nan), values, limits)
+
+
+def quantile_residuals(estimate: Estimate, means: Floats, weights_are_trials: bool) -> Floats:
+    """Normal scores of the responses; where a response has a probability of its own, a random place in it."""
+    family, found = estimate.family, np.full(len(means), np.nan)
+    dispersion = estimate.height.dispersion
+    if family.quasi or not dispersion > 0:
+        return found
+    places = np.random.default_rng(0).random(len(means))
+
+    def scores(chunk: Chunk) -> Floats:
+        outcome, rows = chunk.outcome, chunk.positions()
+        size = outcome.precision if family.has_sigma or weights_are_trials else outcome.trials
+        law = Law(means[rows], np.ones(len(rows)) if size is None else size, dispersion)
+        below, above = family.tails(outcome.response, law)
+        if family.discrete or family.name == "tweedie":
+            previous = outcome.response - (1 / law.size if family.discrete else 0.0)
+            before, after = (
+                family.tails(np.maximum(previous, 0.0), law) if family.discrete else (below, above)
+            )
+            first, place = (outcome.response == 0) | (previous < -1e-12), places[rows]
+            below = place * below + (1 - place) * np.where(first, 0.0, before)
+            above = place * above + (1 - place) * np.where(first, 1.0, after)
+        return np.copysign(special.ndtri(np.minimum(below, above)), below - above)
+
+    return estimate.problem.rows.per_row(scores, found)
+
+
+def influence(estimate: Estimate, n_rows: int) -> Floats:
+    """Leverage and Cook's distance."""
+    found = np.full((2, n_rows), np.nan)
+    if estimate.working_root is None:
+        return found
+    domain, leverage = estimate.likelihood.domain, leverages(estimate)
+    scale = estimate.dispersion * estimate.rank
+
+    def values(matrix: Matrix, outcome: Outcome, predictor: Floats) -> Floats:
+        slope = domain.terms(outcome.response, predictor).slope
+        pearson = outcome.precise(squared_pearson(slope, domain.expected(outcome.response, predictor)))
+        hat = leverage(matrix, outcome, predictor)
+        return np.stack([hat, np.where(hat > SATURATED, np.nan, pearson * hat / (scale * (1 - hat) ** 2))])
+
+    return _per_row(estimate, found, values, lambda outcome: np.zeros(len(outcome.response)))
+
+
+def _per_row(
+    estimate: Estimate,
+    target: Floats,
+    values: Callable[[Matrix, Outcome, Floats], Floats],
+    limits: Callable[[Outcome], Floats],
+) -> Floats:
+    """Separated rows get their limits."""
+
+    def evaluated(chunk: Chunk) -> Floats:
+        matrix = chunk.matrix()
+        return values(matrix, chunk.outcome, linear_predictor(matrix, chunk.outcome, estimate.working))
+
+    if estimate.likelihood.rows.totals.rows < estimate.problem.rows.totals.rows:
+        estimate.problem.rows.per_row(lambda chunk: limits(chunk.outcome), target)
+    return estimate.likelihood.rows.per_row(evaluated, target)

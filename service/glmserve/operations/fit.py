@@ -1,0 +1,215 @@
+"""POST /fit."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from glmserve.arrays import Floats
+from glmserve.core.inference import diagnostics, nested, robust
+from glmserve.core.inference.profile import Profile
+from glmserve.core.inference.regions import depth, intervals
+from glmserve.core.inference.wald import Wald, lengths, wald
+from glmserve.core.outcome import Outcome
+from glmserve.core.predictor import Predictor
+from glmserve.errors import Impossible, Notice, listed
+from glmserve.operations.computing import computing
+from glmserve.operations.fitted_model import describe
+from glmserve.operations.measures import measures, number
+from glmserve.operations.notices import fit_notices
+from glmserve.operations.problem import family_and_link, pose
+from glmserve.operations.solution import Solved, solve
+from glmserve.schemas.fit import FitReply, FitSpec, Inference
+from glmserve.schemas.model import Shrinkage
+from glmserve.tables.table import Source, Table
+
+FEW_CLUSTERS = 30
+
+
+@computing
+def fit(source: Source, spec: FitSpec) -> FitReply:
+    _check(source, spec)
+    inference = spec.inference
+    posed = pose(source, spec.model, {} if inference.cluster is None else {"cluster": inference.cluster})
+    n_clusters = posed.design.n_groups.get("cluster")
+    if n_clusters == 1:
+        raise Impossible("one_cluster", "Clustered errors need two clusters or more.", "inference.cluster")
+    solved = solve(posed, "path" in spec.include)
+    estimate, design = solved.estimate, solved.posed.design
+    notices = fit_notices(solved)
+    if n_clusters is not None and n_clusters < FEW_CLUSTERS:
+        notices.append(
+            Notice("few_clusters", f"With {n_clusters} clusters, clustered errors tend to be too small.")
+        )
+
+    predictor = predictor_of(solved, inference)
+    table = _table(solved, predictor, inference, notices)
+    # A factor that is coded in full stands in for the intercept.
+    null = nested.null_deviance(estimate, design.intercept or any(term.is_factor for term in design.terms))
+    columns = zip(
+        design.names, estimate.states, _numbers(np.array([estimate.values(), *table]).T), strict=True
+    )
+    reply = {
+        **measures(solved),
+        "coefficients": [
+            dict(zip(("estimate", *Wald._fields), row, strict=True), name=name, state=state)
+            for name, state, row in columns
+        ],
+        "sigma": number(estimate.sigma),
+        "dispersion": predictor.dispersion,
+        "theta": None,
+        "power": None,
+        "null_deviance": number(null),
+        "deviance_explained": number(1 - estimate.deviance / null) if null else None,
+        "n_observations": round(estimate.problem.rows.totals.count),
+        "n_dropped": design.n_dropped,
+        "terms": [term.label for term in design.terms],
+        "iterations": estimate.iterations,
+        "inference": inference,
+        "regularisation": solved.penalty,
+        "path": solved.path,
+        "warnings": notices,
+    }
+    if estimate.family.shape_name:
+        reply[estimate.family.shape_name] = number(estimate.family.shape)
+    for extra in dict.fromkeys(spec.include):
+        reply[extra] = _extra(extra, solved, predictor, table, source.n_rows)
+    return FitReply.model_validate(reply)
+
+
+def predictor_of(solved: Solved, inference: Inference) -> Predictor:
+    estimate, n_clusters = solved.estimate, solved.posed.design.n_groups.get("cluster", 0)
+    df = estimate.df_residual if estimate.problem.estimates_dispersion else math.inf
+    dispersion = None if solved.is_shrunk and df < math.inf else number(estimate.dispersion)
+    if not solved.has_errors or estimate.working_root is None or dispersion is None:
+        root = None
+    elif inference.covariance == "model":
+        root = estimate.lifted(estimate.working_root) * math.sqrt(dispersion)
+    elif inference.covariance == "cluster":
+        root, df = robust.clustered(estimate, n_clusters), n_clusters - 1
+    else:
+        root = robust.heteroscedastic(estimate, int(inference.covariance[2]))
+    family, link = estimate.family, estimate.problem.link
+    return Predictor(
+        family,
+        link,
+        estimate.coefficients,
+        estimate.null,
+        estimate.sigma,
+        dispersion,
+        root,
+        df if df > 0 else math.inf,
+    )
+
+
+def _table(solved: Solved, predictor: Predictor, inference: Inference, notices: list[Notice]) -> Wald:
+    estimate = solved.estimate
+    tested = np.array([state == "estimated" for state in estimate.states], dtype=bool)
+    errors = np.where(tested, np.nan if predictor.root is None else lengths(predictor.root), np.nan)
+    table = wald(estimate.coefficients, errors, predictor.df, inference.level)
+    if inference.intervals == "wald" or predictor.root is None:
+        return table
+    columns = [
+        index for index, state in enumerate(estimate.states) if state == "estimated" or "diverges" in state
+    ]
+    profile, ends = Profile(estimate, solved.fitter), np.full((len(tested), 2), np.nan)
+    ends[columns] = intervals(profile, columns, depth(profile, [0], inference.level))
+    if failed := [solved.posed.design.names[column] for column in columns if np.isnan(ends[column]).any()]:
+        notices.append(
+            Notice("interval_failed", f"A refit failed, so {listed(failed)} lack an interval end.")
+        )
+    return table._replace(lower=ends[:, 0], upper=ends[:, 1])
+
+
+def _extra(name: str, solved: Solved, predictor: Predictor, table: Wald, n_rows: int) -> Any:
+    estimate, design = solved.estimate, solved.posed.design
+    effects = np.array([estimate.values(), table.lower, table.upper])
+    match name:
+        case "fitted":
+            return diagnostics.fitted(estimate, n_rows)
+        case "residuals":
+            weights_are_trials = solved.posed.grouped and not estimate.problem.rows.chunks.reduce(
+                lambda chunk: chunk.outcome.trials is not None
+            )
+            quantile = diagnostics.quantile_residuals(
+                estimate, diagnostics.fitted(estimate, n_rows), weights_are_trials
+            )
+            response, pearson, deviance = diagnostics.residuals(estimate, n_rows)
+            return {"response": response, "pearson": pearson, "deviance": deviance, "quantile": quantile}
+        case "influence":
+            return dict(
+                zip(("leverage", "cooks_distance"), diagnostics.influence(estimate, n_rows), strict=True)
+            )
+        case "covariance":
+            known = np.isfinite(table.std_error)
+            products = np.nan if predictor.root is None else predictor.root @ predictor.root.T
+            return np.where(known & known[:, None], products, np.nan)
+        case "standardised":
+            return _effects(design.names, effects * _standard_deviations(solved))
+        case "ratios":
+            return _effects(design.names, np.exp(effects))
+        case "anova":
+            blocks = [nested.Block(term.columns, term.variables) for term in design.terms]
+            return [
+                {
+                    "term": term.label,
+                    "df": test.df,
+                    "statistic": number(test.statistic),
+                    "p_value": number(test.p_value),
+                }
+                for term, test in zip(design.terms, nested.type_two(estimate, blocks), strict=True)
+            ]
+        case "path":
+            return solved.path
+    return describe(design, predictor)
+
+
+def _standard_deviations(solved: Solved) -> Floats:
+    """As R's sd, of the retained rows with their repeats. The intercept has none."""
+    rows = solved.estimate.problem.rows
+    plain = rows.with_outcome(
+        lambda chunk: Outcome(chunk.outcome.response, frequencies=chunk.outcome.frequencies)
+    )
+    spreads = plain.spreads() * np.sqrt(np.divide(rows.totals.count, rows.totals.count - 1))
+    spreads[: rows.intercept] = np.nan
+    return spreads
+
+
+def _effects(names: tuple[str, ...], effects: Floats) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "estimate": value, "lower": lower, "upper": upper}
+        for name, (value, lower, upper) in zip(names, _numbers(effects.T), strict=True)
+    ]
+
+
+def _numbers(table: Floats) -> list[list[float | None]]:
+    return [[value if math.isfinite(value) else None for value in row] for row in table.tolist()]
+
+
+def _check(source: Source, spec: FitSpec) -> None:
+    """Refuse what cannot be answered before any work is spent."""
+    inference, include, penalty = spec.inference, spec.include, spec.model.regularisation
+
+    def refuse(field: str, detail: str) -> None:
+        raise Impossible("conflicting_options", detail, field)
+
+    if (inference.covariance == "cluster") != (inference.cluster is not None):
+        refuse(
+            "inference.cluster", "Clustered errors need both `covariance: cluster` and a column in `cluster`."
+        )
+    if inference.covariance != "model" and (inference.intervals == "profile" or "anova" in include):
+        refuse(
+            "inference.covariance",
+            "Profile intervals and `anova` rest on the likelihood. Use `covariance: model`.",
+        )
+    if "anova" in include and penalty is not None:
+        refuse("include", "`anova` tests plain maximum-likelihood fits. Remove it, or the `regularisation`.")
+    if "path" in include and not isinstance(penalty, Shrinkage):
+        refuse("include", "A `path` needs ridge, lasso or elastic_net in `regularisation`.")
+    if "ratios" in include and (link := family_and_link(spec.model)[1].name) not in ("logit", "log"):
+        refuse("include", f"`ratios` exist under the logit and log links, and this model's link is {link}.")
+    if not isinstance(source, Table) and (
+        per_row := [each for each in include if each in ("fitted", "residuals", "influence")]
+    ):
+        detail = f"{listed(per_row)} give a value for every row, too many for a catalogue dataset. Fit an uploaded sample."
+        raise Impossible("too_large_for_rows", detail, "include")

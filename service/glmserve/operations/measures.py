@@ -1,0 +1,24 @@
+"""The figures that sum up a fit, as replies give them."""
+
+import math
+from typing import Any
+
+from glmserve.operations.solution import Solved
+
+
+def number(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def measures(solved: Solved) -> dict[str, Any]:
+    """Counts of parameters mean nothing after shrinkage."""
+    estimate, counted = solved.estimate, not solved.is_shrunk
+    return {
+        "status": estimate.status,
+        "model": solved.posed.design.model,
+        "log_likelihood": number(estimate.height.log_likelihood),
+        "aic": number(estimate.criterion("aic")) if counted else None,
+        "bic": number(estimate.criterion("bic")) if counted else None,
+        "deviance": number(estimate.deviance),
+        "df_residual": round(estimate.df_residual) if counted else None,
+    }

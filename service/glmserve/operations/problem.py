@@ -1,0 +1,176 @@
+"""A model as users write it, to a problem that the core can solve."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from glmserve.core.families import FAMILIES
+from glmserve.core.families.family import Family, sizes
+from glmserve.core.links import LINKS, Link
+from glmserve.core.problem import Parameter, Problem
+from glmserve.core.rows import Chunk, Rows
+from glmserve.design.prepare import Design, prepare
+from glmserve.errors import Impossible, Notice, listed, quoted, suggestion
+from glmserve.schemas.model import Model, Shrinkage
+from glmserve.tables.table import Source
+
+
+@dataclass(frozen=True)
+class Posed:
+    """`grouped` says that a binomial response counts successes in more than one trial."""
+
+    design: Design
+    problem: Problem
+    grouped: bool
+    notices: tuple[Notice, ...]
+
+
+class _Responses(NamedTuple):
+    """The first rows that the family cannot have, with their values, and what else the responses show."""
+
+    impossible: list[tuple[int, float]]
+    fractional: bool
+    grouped: bool
+
+    def joined(self, other: "_Responses") -> "_Responses":
+        first = self.impossible or other.impossible
+        return _Responses(first, self.fractional or other.fractional, self.grouped or other.grouped)
+
+
+def pose(
+    source: Source, model: Model, groups: Mapping[str, str] = {}, alongside: Sequence[Model] = ()
+) -> Posed:
+    """`groups` are further columns by purpose; only rows that the models `alongside` can use are retained."""
+    family, link = family_and_link(model)
+    penalty = model.regularisation
+    if isinstance(penalty, Shrinkage) and isinstance(penalty.folds, str):
+        groups = {**groups, "fold": penalty.folds}
+    design = prepare(source, with_link(model), groups, [with_link(other) for other in alongside])
+    rows = Rows.of(design.pieces, design.n_rows, len(design.names), design.intercept)
+    responses = _checked_responses(rows, family, design.response)
+    notices = design.notices
+    if responses.fractional and not family.quasi:
+        message = f"{quoted(design.response)} holds counts that are not whole. Their likelihood uses the gamma function."
+        notices = (*notices, Notice("non_integer_response", message))
+    bounds = _bounds(model, design.names, family)
+    problem = Problem(rows, family, link, bounds=bounds)
+    held = parameter_values(model.fixed, design.names, family, "model.fixed")
+    for column, (low, high) in bounds.items():
+        if not low <= held.get(column, low) <= high:
+            detail = f"{quoted(design.names[column])} is fixed outside its bounds. Remove one of the two."
+            raise Impossible("invalid_parameter", detail, "model.fixed")
+        if low == high:
+            held[column] = low
+    return Posed(design, problem.holding(held) if held else problem, responses.grouped, notices)
+
+
+def with_link(model: Model) -> Model:
+    return model if model.link else model.model_copy(update={"link": FAMILIES[model.family].default_link})
+
+
+def family_and_link(model: Model) -> tuple[Family, Link]:
+    family = FAMILIES[model.family]
+    link = LINKS[model.link or family.default_link]
+    if not family.takes(link):
+        usable = listed(name for name, other in LINKS.items() if family.takes(other))
+        detail = f"The {link.name} link keeps means below 1, and {family.name} means have no such limit. Use {usable}."
+        raise Impossible("unsuitable_link", detail, "model.link")
+    return family, link
+
+
+def parameters(names: Sequence[str], family: Family) -> dict[str, Parameter]:
+    """Every parameter under each name that means it. A coefficient's name wins."""
+    own = ["sigma"] * family.has_sigma + ([family.shape_name] if family.shape_name else [])
+    found: dict[str, Parameter] = {prefix + name: name for prefix in ("", "family.") for name in own}
+    return found | {name: column for column, name in enumerate(names)}
+
+
+def parameter_name(parameter: Parameter, names: Sequence[str]) -> str:
+    if isinstance(parameter, int):
+        return names[parameter]
+    return f"family.{parameter}" if parameter in names else parameter
+
+
+def find_parameter(name: str, known: Mapping[str, Parameter], field: str) -> Parameter:
+    if name not in known:
+        plain = [each for each in known if not each.startswith("family.") or name.startswith("family.")]
+        detail = f"The model has no parameter {quoted(name)}. {suggestion(name, plain)}"
+        raise Impossible("unknown_parameter", detail, field)
+    return known[name]
+
+
+def parameter_values(
+    values: Mapping[str, float], names: Sequence[str], family: Family, field: str
+) -> dict[Parameter, float]:
+    """Named values by parameter, each inside its range."""
+    known, found = parameters(names, family) if values else {}, dict[Parameter, float]()
+    for name, value in values.items():
+        parameter = find_parameter(name, known, field)
+        if found.setdefault(parameter, value) != value:
+            raise Impossible("invalid_parameter", f"{quoted(name)} is given twice. Keep one value.", field)
+        low, high = family.shape_range if parameter == "power" else (1e-100, 1e100)
+        if isinstance(parameter, str) and not low < value < high:
+            allowed = (
+                "between 1 and 2 (1 is poisson, 2 is gamma)"
+                if parameter == "power"
+                else "above 0, from 1e-100 to 1e100"
+            )
+            raise Impossible(
+                "invalid_parameter", f"{quoted(name)} is {value:g}, and must be {allowed}.", field
+            )
+    return found
+
+
+def _bounds(model: Model, names: Sequence[str], family: Family) -> dict[int, tuple[float, float]]:
+    known, found = parameters(names, family) if model.bounds else {}, {}
+    for name, (low, high) in model.bounds.items():
+        column = find_parameter(name, known, "model.bounds")
+        if isinstance(column, str):
+            detail = f"Only coefficients take bounds. To hold {quoted(name)} at a value, use `fixed`."
+            raise Impossible("invalid_bounds", detail, "model.bounds")
+        found[column] = -math.inf if low is None else low, math.inf if high is None else high
+        if found[column][0] > found[column][1]:
+            detail = (
+                f"The bounds of {quoted(name)} run from {low:g} down to {high:g}. Give the lower one first."
+            )
+            raise Impossible("invalid_bounds", detail, "model.bounds")
+    return found
+
+
+def _checked_responses(rows: Rows, family: Family, name: str) -> _Responses:
+    is_binomial = family.means[1] == 1
+
+    def looked(chunk: Chunk) -> _Responses:
+        outcome, response = chunk.outcome, chunk.outcome.response
+        if not (possible := family.supports(response)).all():
+            first = int(possible.argmin())
+            return _Responses([(int(chunk.places[first]), float(response[first]))], False, False)
+        if not family.discrete:
+            return _Responses([], False, False)
+        fractional = bool((np.rint(response) != response).any())
+        if not is_binomial or not (fractional or outcome.trials is not None):
+            return _Responses([], fractional, False)
+        trials = sizes(outcome) if outcome.trials is None else outcome.trials
+        counts = response * trials
+        return _Responses([], bool((np.abs(np.rint(counts) - counts) > 1e-3).any()), bool((trials > 1).any()))
+
+    responses = rows.chunks.reduce(looked, _Responses.joined)
+    for row, value in responses.impossible:
+        way_out = (
+            "Use tweedie for amounts with exact zeros"
+            if value == 0
+            else "Use gaussian for values of either sign"
+        )
+        detail = (
+            f"{quoted(name)} is {value:g} in row {row + 1}, and a {family.name} response must be "
+            f"{family.support}. {way_out}, or leave such rows out."
+        )
+        raise Impossible("invalid_response", detail, "model.family")
+    totals = rows.totals
+    if not totals.squares + totals.weight < 1e290 or 0 < abs(totals.response) < 1e-140:
+        detail = f"{quoted(name)} or its weights are too large or too small to square. Rescale them."
+        raise Impossible("overflow", detail, "data")
+    return responses

@@ -1,0 +1,136 @@
+"""POST /surface."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from glmserve.arrays import Floats
+from glmserve.control import require
+from glmserve.core.inference.profile import Held, Profile
+from glmserve.core.inference.regions import depth, intervals, rays
+from glmserve.core.problem import Parameter
+from glmserve.errors import Impossible, Notice, quoted
+from glmserve.operations.computing import computing
+from glmserve.operations.measures import number
+from glmserve.operations.notices import fit_notices
+from glmserve.operations.problem import find_parameter, parameter_name, parameters, pose
+from glmserve.operations.solution import Solved, solve
+from glmserve.schemas.surface import Axis, SurfaceReply, SurfaceSpec
+from glmserve.tables.table import Source
+
+
+@computing
+def surface(source: Source, spec: SurfaceSpec) -> SurfaceReply:
+    shape = tuple(axis.points for axis in spec.axes)
+    require("max_grid_points", math.prod(shape), "The number of grid points")
+    if "objective" in spec.include and spec.model.regularisation is None:
+        raise Impossible("conflicting_options", "`objective` needs a `regularisation`.", "include")
+    solved = solve(pose(source, spec.model))
+    estimate, names = solved.estimate, solved.posed.design.names
+    held = _held(solved, spec)
+    wants_errors = "sse" in spec.include or "rmse" in spec.include
+    profile = Profile(estimate, solved.fitter, spec.others == "hold", wants_errors)
+
+    values = [
+        _values(profile, held, axis, parameter) for axis, parameter in zip(spec.axes, held, strict=True)
+    ]
+    readings = profile.at(held, np.stack(np.meshgrid(*values, indexing="ij"), axis=-1).reshape(-1, len(held)))
+    top, notices = estimate.height.log_likelihood, fit_notices(solved)
+    if failed := int(np.isnan(readings.deviance).sum()):
+        notices.append(
+            Notice("points_failed", f"The refit did not converge at {failed:,} points, which are null.")
+        )
+    arrays = {
+        "log_likelihood": readings.log_likelihood,
+        "deviance": readings.deviance,
+        "sse": readings.squared_error,
+        "rmse": np.sqrt(readings.squared_error / estimate.problem.rows.totals.weight),
+        "relative_likelihood": np.where(
+            np.isfinite(readings.deviance), np.exp(readings.log_likelihood - top), np.nan
+        ),
+        "objective": solved.objective(readings),
+    }
+    every: Held = [*range(len(names)), *dict.fromkeys(parameters((), estimate.family).values())]
+    return SurfaceReply.model_validate(
+        {
+            "axes": [
+                {"parameter": axis.parameter, "values": each}
+                for axis, each in zip(spec.axes, values, strict=True)
+            ],
+            "maximum": {
+                "parameters": {parameter_name(each, names): number(estimate.value(each)) for each in every},
+                "log_likelihood": number(top),
+            },
+            "contours": _contours(solved, profile, held, spec.levels),
+            "warnings": notices,
+            **{
+                name: np.where(np.isfinite(arrays[name]), arrays[name], np.nan).reshape(shape)
+                for name in ("log_likelihood", *spec.include, *["objective"] * (solved.penalty is not None))
+            },
+        }
+    )
+
+
+def _held(solved: Solved, spec: SurfaceSpec) -> Held:
+    estimate, held = solved.estimate, list[Parameter]()
+    known = parameters(solved.posed.design.names, estimate.family)
+    for index, axis in enumerate(spec.axes):
+        field, name = f"axes.{index}.parameter", quoted(axis.parameter)
+        parameter = find_parameter(axis.parameter, known, field)
+        state = estimate.states[parameter] if isinstance(parameter, int) else "fixed"
+        if parameter in held:
+            raise Impossible("invalid_axis", f"Both axes are {name}. Choose two different parameters.", field)
+        if state == "fixed" and parameter not in estimate.problem.free_family_parameters:
+            raise Impossible("invalid_axis", f"{name} is fixed. Take it out of `fixed` to vary it.", field)
+        if state == "aliased":
+            raise Impossible("invalid_axis", f"{name} is aliased: other columns undo any value of it.", field)
+        held.append(parameter)
+    return held
+
+
+def _values(profile: Profile, held: Held, axis: Axis, parameter: Parameter) -> Floats:
+    """By default the 99% region and a little more; where that has no end, some way into it."""
+    start, stop = axis.start, axis.stop
+    if start is None or stop is None:
+        low, high = intervals(profile, [parameter], depth(profile, held, 0.99))[0].tolist()
+        down, up = rays(profile.estimate, [parameter])
+        least, most = profile.estimate.problem.span(parameter)
+        if not low < high or not (math.isfinite(low) or math.isfinite(high)):
+            low, high = (down.value(10), up.value(10)) if math.isfinite(down.origin) else (0.5, 1.5)
+        elif parameter == "theta" and high == math.inf:
+            high = 20 * max(low, number(profile.estimate.value(parameter)) or 0.1)
+        elif not math.isfinite(high - low):
+            reach = 20 * up.step + 2 * abs(low if math.isfinite(low) else high)
+            low, high = (low, low + reach) if math.isfinite(low) else (high - reach, high)
+        margin, inside = (high - low) / 20, 1.0 if isinstance(parameter, int) else 0.5
+        low, high = low - min(margin, (low - least) * inside), high + min(margin, (most - high) * inside)
+        if start is None:
+            start = low if stop is None or low < stop else stop - (high - low)
+        if stop is None:
+            stop = high if start < high else start + (high - low)
+    if not math.isfinite(stop - start):
+        raise Impossible(
+            "invalid_axis", f"The range of {quoted(axis.parameter)} is too wide to divide.", "axes"
+        )
+    return np.linspace(start, stop, axis.points)
+
+
+def _contours(solved: Solved, profile: Profile, held: Held, levels: list[float]) -> list[dict[str, Any]]:
+    estimate = solved.estimate
+    others = estimate.rank - sum(isinstance(parameter, int) for parameter in held)
+    if solved.penalty is not None or (profile.keeps and others):
+        return []
+    contours = []
+    for level in levels:
+        fall = depth(profile, held, level)
+        lower, upper = intervals(profile, held, fall)[0] if len(held) == 1 else (None, None)
+        contours.append(
+            {
+                "level": level,
+                "log_likelihood": number(estimate.height.log_likelihood - fall),
+                "lower": number(lower),
+                "upper": number(upper),
+            }
+        )
+    return contours

@@ -1,0 +1,78 @@
+"""A fit as a table for a person to read."""
+
+import textwrap
+
+from glmserve.schemas.fit import FitReply
+
+
+def summary(reply: FitReply) -> str:
+    model, inference, penalty = reply.model, reply.inference, reply.regularisation
+    dropped = f" ({reply.n_dropped:,} dropped)" if reply.n_dropped else ""
+    lines = [
+        _visible(model.formula),
+        f"{model.family} family, {model.link} link, {reply.n_observations:,} observations{dropped}: {reply.status}",
+    ]
+    if model.event is not None:
+        lines.append(f"event: {_visible(str(model.event))}")
+    if penalty is not None:
+        lines.append(f"{penalty.kind}: {_figures(strength=penalty.strength, objective=penalty.objective)}")
+    tail = 50 * (1 - inference.level)
+    header = ["", "estimate", "std error", "statistic", "p value", f"{tail:.4g}%", f"{100 - tail:.6g}%", ""]
+    rows = [
+        [
+            _visible(row.name),
+            *(_figure(value) for value in (row.estimate, row.std_error)),
+            _figure(row.statistic, 4),
+            _figure(row.p_value, 3),
+            *(_figure(value) for value in (row.lower, row.upper)),
+            "" if row.state == "estimated" else row.state,
+        ]
+        for row in reply.coefficients
+    ]
+    lines += ["", *_aligned([header, *rows]), ""]
+    if (inference.covariance, inference.intervals) != ("model", "wald"):
+        lines.append(f"{inference.covariance} covariance, {inference.intervals} intervals")
+    lines += filter(
+        None,
+        [
+            _figures(sigma=reply.sigma, dispersion=reply.dispersion, theta=reply.theta, power=reply.power),
+            _figures(**{"log-likelihood": reply.log_likelihood}, AIC=reply.aic, BIC=reply.bic),
+            _figures(
+                deviance=reply.deviance,
+                null=reply.null_deviance,
+                explained=reply.deviance_explained,
+                **{"residual df": reply.df_residual},
+            ),
+        ],
+    )
+    if reply.anova:
+        tests = [
+            [_visible(test.term), str(test.df), _figure(test.statistic), _figure(test.p_value, 3), ""]
+            for test in reply.anova
+        ]
+        lines += ["", *_aligned([["", "df", "statistic", "p value", ""], *tests])]
+    for note in reply.warnings:
+        lines += ["", textwrap.fill(f"warning ({note.code}): {_visible(note.message)}", 100)]
+    return "\n".join(lines) + "\n"
+
+
+def _figure(value: float | None, digits: int = 6) -> str:
+    return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.{digits}g}"
+
+
+def _figures(**values: float | None) -> str:
+    return ", ".join(f"{name} {_figure(value)}" for name, value in values.items() if value is not None)
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    """The first and last columns to the left, the numbers between them to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), last]).rstrip()
+        for first, *numbers, last in rows
+    ]
+
+
+def _visible(text: str) -> str:
+    """Control characters in users' text are spelled out, so that they cannot drive a terminal."""
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
