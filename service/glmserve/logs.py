@@ -15,7 +15,7 @@ from glmserve.errors import GlmserveError, PastLimit
 _logger = logging.getLogger("glmserve")
 
 
-class _JsonLines(logging.Formatter):
+class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {"time": datetime.fromtimestamp(record.created, UTC), "level": record.levelname.lower()}
         if record.name == _logger.name:
@@ -31,7 +31,7 @@ class _JsonLines(logging.Formatter):
 
 def configure(level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_JsonLines())
+    handler.setFormatter(JsonLines())
     logging.basicConfig(level=max(logging.WARNING, getattr(logging, level.upper())), handlers=[handler])
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
     _logger.setLevel(level.upper())

@@ -68,7 +68,7 @@ def _read_form(parts: dict[str, Part]) -> tuple[Table | Part | str | None, dict[
     data: Table | Part | str | None
     data, fields = _read_spec(parts["spec"].read() if "spec" in parts else b"")
     plain = {name: text for name in PLAIN_FIELDS if name in parts and (text := _text(name, parts[name]))}
-    if plain:
+    if plain or not fields:
         model = fields.setdefault("model", {})
         if not isinstance(model, dict) or model.keys() & plain.keys():
             raise Impossible(

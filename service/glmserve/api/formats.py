@@ -12,6 +12,7 @@ from python_multipart.multipart import parse_options_header
 from glmserve.api.problems import NotAcceptable
 from glmserve.control import checkpoint
 from glmserve.errors import listed
+from glmserve.schemas.summary import summary
 from glmserve.tables.write import to_arrow, to_csv
 
 JSON = "application/json"
@@ -46,15 +47,9 @@ def _from_numpy(values: object) -> object:
     return orjson.Fragment(b"".join([b"[", b",".join(texts), b"]"]))
 
 
-def _to_text(reply: Any) -> bytes:
-    from glmserve.schemas.summary import summary
-
-    return summary(reply).encode()
-
-
 _ENCODERS: Mapping[str, Callable[[Any], bytes]] = {
     JSON: to_json,
-    TEXT: _to_text,
+    TEXT: lambda reply: summary(reply).encode(),
     CSV: lambda reply: to_csv(reply.columns()),
     ARROW: lambda reply: to_arrow(reply.columns()),
 }

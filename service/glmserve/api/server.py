@@ -10,7 +10,6 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
@@ -132,8 +131,10 @@ def _work(settings: Settings, listener: socket.socket) -> None:
     server = Server(config)
     if supervisor := multiprocessing.parent_process():
         threading.Thread(target=lambda: _follow(supervisor), daemon=True).start()
-    with suppress(KeyboardInterrupt):
-        server.run([listener])
+    # uvicorn raises the signal again once it has drained. A clean stop should end with status 0.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    server.run([listener])
 
 
 def _follow(supervisor: BaseProcess) -> None:

@@ -120,8 +120,10 @@ def _choices(form: Schema) -> list[Any]:
 
 def _wanted(forms: list[Schema]) -> str:
     choices = [str(choice) for form in forms for choice in _choices(form)]
+    required = [set(form["required"]) for form in forms if "required" in form]
+    needs = sorted(set.intersection(*required)) if required else []
     kinds = [
-        _KINDS[form["type"]] + (f" with {listed(form['required'])}" if "required" in form else "")
+        _KINDS[form["type"]] + (f" with {listed(needs)}" if needs and "required" in form else "")
         for form in forms
         if not _choices(form) and isinstance(form["type"], str)
     ]
@@ -136,7 +138,7 @@ def _nearest(name: str, valid: list[str]) -> str:
 
 def _advice(root: Schema, name: str, forms: list[Schema]) -> str:
     """What an unknown field was probably meant as: a neighbour, or a field of the model."""
-    if name == "alpha" and "model" not in forms[0].get("properties", {}) and not _has(forms, "level"):
+    if name == "alpha" and not _has(forms, "level"):
         return (
             "Use 'strength' for the weight of the penalty (scikit-learn's and glum's alpha), or 'l1_ratio' "
             "for the lasso's share (glmnet's alpha), inside 'regularisation'."
@@ -146,6 +148,8 @@ def _advice(root: Schema, name: str, forms: list[Schema]) -> str:
         for meant in (name, _OTHER_NAMES.get(name, name), name.replace("iz", "is")):
             if _has(inner, meant) and not _has(forms, meant):
                 return f"Put {quoted(meant)} inside {quoted(holder)}."
+    if _has([root], name):
+        return f"Put {quoted(name)} at the top level of the request."
     return _nearest(name, [field for form in forms for field in form.get("properties", {})])
 
 

@@ -30,8 +30,10 @@ def _endpoint(operation: Operation) -> Callable[[Request], Awaitable[Response]]:
         check_media_type(body.media_type, operation)
         media_type = negotiate(request.headers.get("accept", ""), offered(operation.name))
         as_job = any(map(_ASYNC.search, request.headers.getlist("prefer")))
-        work = partial(_submit if as_job else _answer, service, operation, body, media_type)
-        return await service.workload.handle(body, work, service.settings.max_seconds)
+        work, seconds = (_submit, math.inf) if as_job else (_answer, service.settings.max_seconds)
+        return await service.workload.handle(
+            body, partial(work, service, operation, body, media_type), seconds
+        )
 
     return endpoint
 
