@@ -1,13 +1,14 @@
 """Runs a function over partitions on Dask workers. Only the function and its results travel."""
 
+import asyncio
 import threading
 import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -23,7 +24,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 2
-_SILENT_SECONDS = 10
+_SILENT_SECONDS = 6
 _POLL_SECONDS = 0.2
 _LONGEST_RUN = 4
 _PROGRAM_BYTES = 200_000_000
@@ -60,9 +61,9 @@ class Cluster:
                     )
                 )
                 if len(pending) >= 3 * len(threads):
-                    yield from _awaited(client, pending.popleft())
+                    yield from _results(client, pending.popleft())
             while pending:
-                yield from _awaited(client, pending.popleft())
+                yield from _results(client, pending.popleft())
         except distributed.KilledWorker as error:
             detail = (
                 "Dask workers died again and again on one partition. Give them more memory or fewer threads."
@@ -105,31 +106,42 @@ class Cluster:
 def _threads(client: Any) -> list[str]:
     """Each worker's address, once for each of its threads. A worker that restarts is waited for."""
     deadline = time.monotonic() + _SILENT_SECONDS
-    while not (counts := _in_time(client, client.nthreads)):
+
+    def in_time() -> None:
         if time.monotonic() > deadline:
+            raise TimeoutError
+
+    while not (counts := _awaited(client, client.nthreads, in_time)):
+        if time.monotonic() > deadline - 1:
             raise Unavailable("cluster_unavailable", "The Dask scheduler has no workers. Start some.")
         time.sleep(_POLL_SECONDS)
     return [worker for worker, count in sorted(counts.items()) for _ in range(count)]
 
 
-def _in_time(client: Any, ask: Callable[..., Any]) -> Any:
-    """A scheduler's answer, asked for again and again so that the work can be cancelled meanwhile."""
-    deadline = time.monotonic() + _SILENT_SECONDS
-    while client.status == "running" and time.monotonic() < deadline:
-        control.checkpoint()
-        with suppress(TimeoutError):
-            return ask(callback_timeout=0.8)
-    raise ConnectionError
+def _results(client: Any, future: Any) -> Any:
+    """A task may take any time, as long as the scheduler answers and has workers."""
+    return cloudpickle.loads(_awaited(client, partial(client.gather, future), partial(_threads, client)))
 
 
-def _awaited(client: Any, future: Any) -> Any:
-    while not future.done():
-        try:
-            distributed.wait([future], timeout=_POLL_SECONDS)
-        except TimeoutError:
-            _threads(client)
-    control.checkpoint()
-    return cloudpickle.loads(future.result())
+def _awaited(client: Any, ask: Callable[..., Any], meanwhile: Callable[[], object]) -> Any:
+    """Dask's own blocking calls cannot be cancelled, and wait for a lost scheduler for ever."""
+
+    async def asked() -> Any:
+        return await ask(asynchronous=True)
+
+    if client.status != "running":
+        raise ConnectionError
+    answer = asyncio.run_coroutine_threadsafe(asked(), client.loop.asyncio_loop)
+    try:
+        while True:
+            control.checkpoint()
+            if wait([answer], _POLL_SECONDS).done:
+                return answer.result()
+            if client.status != "running":
+                raise ConnectionError
+            meanwhile()
+    finally:
+        answer.cancel()
 
 
 def _on_worker(work: bytes, items: bytes) -> bytes:
