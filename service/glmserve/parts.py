@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Parts(Protocol[Part_co]):
     """
 
     def reduce(
-        self, function: Callable[[Part_co], Result], combine: Callable[[Result, Result], Result] = ...
+        self, function: Callable[[Part_co], Result], combine: Callable[[Any, Any], Any] = ...
     ) -> Result:
         """Combine the function's results in the parts' order; by default, add them."""
 
@@ -40,7 +40,7 @@ class Parts(Protocol[Part_co]):
 
 
 @dataclass(frozen=True)
-class Resident(Generic[Part]):
+class Resident(Parts[Part]):
     """Parts held in memory, worked on by threads."""
 
     items: Sequence[Part]
@@ -50,7 +50,7 @@ class Resident(Generic[Part]):
     ) -> Result:
         return functools.reduce(combine, in_order(function, self.items))
 
-    def expand(self, function: Callable[[Part], Sequence[Result]]) -> "Resident[Result]":
+    def expand(self, function: Callable[[Part], Sequence[Result]]) -> Parts[Result]:
         return Resident([piece for pieces in in_order(function, self.items) for piece in pieces])
 
 

@@ -220,7 +220,7 @@ def _strong_columns(gram: Floats, least: float) -> tuple[Ints, Floats]:
 
 
 def _vanished(basis: Basis, gram: Floats, lengths: Floats) -> tuple[Ints, Floats]:
-    """The working columns that hold only rounding, and the dependence behind each, rid of its own rounding."""
+    """The working columns that hold only rounding, and the dependence behind each, cleaned of it."""
     noise = ALIASED * lengths
     if basis.shift is not None:
         noise += EPSILON * np.abs(basis.shift[0] * basis.shift[1]) * lengths[0]

@@ -125,7 +125,7 @@ class Matrix:
                 weights * np.square(block.scaled(np.ones(self.n_rows)) - centre[block.codes])
             )
             sums[block.columns] = inside + np.square(centre) * np.maximum(total - members.totals(weights), 0)
-        return sums[:-1]
+        return np.asarray(sums[:-1])
 
     def by_group(self, groups: Ints, count: int, residuals: Floats) -> Floats:
         """X'r within each group of rows."""

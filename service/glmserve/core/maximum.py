@@ -112,7 +112,7 @@ def _best_of_starts(setting: Setting, climb: Climb) -> Climb:
 
 
 def _reconditioned(climb: Climb) -> Climb:
-    """Where the fitted weights are so uneven that the columns have come near to dependence, renew the basis."""
+    """Renew the basis where the fitted weights are so uneven that the columns near dependence."""
     likelihood, solution = climb.likelihood, climb.solution
     if likelihood.is_linear or likelihood.domain.edges or len(climb.bounds.levels):
         return climb
@@ -131,7 +131,7 @@ def _reconditioned(climb: Climb) -> Climb:
         return replace(climb, solution=solution._replace(converged=False))
     assert found.point.information is not None
     same = np.linalg.solve(found.basis.lift_once(np.eye(width)).T, coefficients)
-    moved = solution._replace(coefficients=same, information=found.point.information)
+    moved = solution._replace(coefficients=np.asarray(same, float), information=found.point.information)
     renewed = replace(likelihood, rows=found.basis.working(likelihood.rows))
     return Climb(renewed, found.basis, climb.bounds, moved).continued(renewed, FULL)
 

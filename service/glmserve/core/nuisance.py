@@ -40,7 +40,7 @@ def height(rows: Rows, family: Family, deviance: float, sigma: float | None) -> 
 
 
 def log_likelihoods(rows: Rows, family: Family, deviances: Floats, sigma: Floats | float | None) -> Floats:
-    """`height` for many deviances. With sigma at its best it is smooth in log(deviance), and is interpolated."""
+    """`height` for many deviances. At the best sigma it is smooth in log(deviance), so is interpolated."""
     found = np.where(deviances == np.inf, -np.inf, np.nan)
     if family.has_sigma and sigma is None:
         usable = np.isfinite(deviances) & (deviances > 0)
@@ -113,7 +113,7 @@ def best_shape(
                 2 * float(outcome.total(each.terms(outcome.response, predictor).loss)) for each in domains
             )
 
-        found, scale = [], sigma
+        found, scale = list[float](), sigma
         for each, deviance in zip(families, rows.chunks.reduce(deviances, add_each), strict=True):
             value, dispersion = height(rows, each, max(deviance, 0.0), scale)
             found, scale = [*found, value], math.sqrt(dispersion)
@@ -149,7 +149,7 @@ def best_shape(
 
 
 def _spread(likelihood: Likelihood, coefficients: Floats) -> Callable[[Chunk], tuple[float, float]]:
-    """Sums of mean^2 and of (y - mean)^2 - y: their ratio estimates theta, the second is its score at infinity."""
+    """Sums of mean^2 and of (y - mean)^2 - y, the score at the Poisson fit. Their ratio estimates theta."""
     domain = likelihood.domain
 
     def sums(chunk: Chunk) -> tuple[float, float]:

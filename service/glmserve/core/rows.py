@@ -40,7 +40,8 @@ class Chunk(NamedTuple):
         return np.arange(places.start, places.stop) if isinstance(places, range) else places
 
 
-class Totals(NamedTuple):
+@dataclass(frozen=True)
+class Totals:
     """Rows, rows with their repeats, and weighted sums of 1, y and y^2."""
 
     rows: int

@@ -40,7 +40,7 @@ def is_certainly_finite(likelihood: Likelihood, solution: Solution) -> bool:
         doubtful = correction > 1e-3 * np.abs(domain.terms(response, predictor).slope)
         return int(np.count_nonzero(domain.sides(response)[doubtful]))
 
-    return move.any() and likelihood.rows.chunks.reduce(flipped) == 0
+    return bool(move.any()) and likelihood.rows.chunks.reduce(flipped) == 0
 
 
 @dataclass(frozen=True)
@@ -111,14 +111,14 @@ class Separation:
         return found
 
     def signs(self, null: Floats, transform: Floats) -> tuple[Bools, Floats]:
-        """Which coefficients the remaining rows leave open, and the way each diverges: 1, -1, or 0 for either.
+        """Which coefficients the remaining rows leave open, and their ways out: 1, -1, or 0 for either.
 
         `null` spans the working directions that those rows do not see.
         """
         cone = _Cone(self, self.likelihood.rows.where(self.moved()), null)
         effects = transform @ cone.span.T
         effects[np.abs(effects) <= 1e-11 * (np.abs(transform) @ np.abs(cone.span.T))] = 0.0
-        is_open = effects.any(axis=1)
+        is_open = np.count_nonzero(effects, axis=1) > 0
         effects = _unit_rows(effects[is_open])
         goals = np.vstack([effects, -effects])
         cone.furthest(-cone.total())
@@ -133,12 +133,12 @@ class Separation:
         return is_open, signs
 
     def deviance(self) -> float:
-        """What the separated rows keep in the limit: nothing, but for Gaussian rows outside the mean's range."""
+        """What separated rows keep in the limit: nothing, but for Gaussian ones past the mean's range."""
         domain, moved = self.likelihood.domain, self.moved()
 
         def squares(chunk: Chunk) -> float:
             response = chunk.outcome.response
-            return float(chunk.outcome.total(moved(chunk) * np.square(response - domain.limits(response))))
+            return float(chunk.outcome.total(np.square(response - domain.limits(response)) * moved(chunk)))
 
         return 0.0 if domain.family.discrete else self.likelihood.rows.chunks.reduce(squares)
 
@@ -165,9 +165,12 @@ class _Cone:
         while True:
             direction = np.sign(goal)
             if len(self.known):
-                tight = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
                 direction = linprog(
-                    -goal, -100 * self.known, np.zeros(len(self.known)), bounds=(-1, 1), options=tight
+                    -goal,
+                    -100 * self.known,
+                    np.zeros(len(self.known)),
+                    bounds=[(-1.0, 1.0)] * len(goal),
+                    options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
                 ).x
             if direction is None or goal @ direction <= MOVES + 1e-13 * np.abs(goal).sum():
                 return None

@@ -55,9 +55,12 @@ def _require_same_data(first: Posed, other: Posed, index: int) -> None:
     """Likelihoods of different observations cannot be compared."""
     one, two = first.design, other.design
     if one.response != two.response:
-        detail = f"The responses {quoted(one.response)} and {quoted(two.response)} differ, so their likelihoods do not compare. Use a link instead of a transform."
+        detail = (
+            f"The responses {quoted(one.response)} and {quoted(two.response)} differ, so their likelihoods "
+            "do not compare. Model one response, with a link in place of a transform."
+        )
     elif (one.model.frequencies, one.model.trials) != (two.model.frequencies, two.model.trials):
-        detail = "The models differ in `frequencies` or `trials`, so they describe different data. Give all the same."
+        detail = "The models differ in `frequencies` or `trials`, so in their data. Give all the same."
     else:
         return
     raise Impossible("different_responses", detail, f"models.{index}")

@@ -172,7 +172,7 @@ def _standard_deviations(solved: Solved) -> Floats:
     )
     spreads = plain.spreads() * np.sqrt(np.divide(rows.totals.count, rows.totals.count - 1))
     spreads[: rows.intercept] = np.nan
-    return spreads
+    return np.asarray(spreads)
 
 
 def _effects(names: tuple[str, ...], effects: Floats) -> list[dict[str, Any]]:
@@ -211,5 +211,5 @@ def _check(source: Source, spec: FitSpec) -> None:
     if not isinstance(source, Table) and (
         per_row := [each for each in include if each in ("fitted", "residuals", "influence")]
     ):
-        detail = f"{listed(per_row)} give a value for every row, too many for a catalogue dataset. Fit an uploaded sample."
+        detail = f"{listed(per_row)} give a value per row: too many for a catalogue dataset. Upload a sample."
         raise Impossible("too_large_for_rows", detail, "include")

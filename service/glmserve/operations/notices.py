@@ -60,7 +60,7 @@ def _status(solved: Solved) -> list[Notice]:
         notices.append(Notice("not_converged", message))
     shape = estimate.family.shape if problem.has_free_shape else None
     if shape == float("inf"):
-        message = "The counts vary no more than a Poisson model expects: theta is infinite, and this is the Poisson fit."
+        message = "The counts vary no more than Poisson counts: theta is infinite, and the fit is Poisson's."
         notices.append(Notice("infinite_theta", message))
     elif shape in POWERS and estimate.family.shape_name == "power":
         family = "quasi_poisson" if shape == POWERS[0] else "gamma"
@@ -98,8 +98,8 @@ def _spread(solved: Solved) -> list[Notice]:
     if counted and estimate.pearson > 1.2 * df > 0 and special.chdtrc(df, estimate.pearson) < 0.01:
         others = "quasi_poisson or negative_binomial" if family.name == "poisson" else "quasi_binomial"
         message = (
-            f"The responses vary {estimate.pearson / df:.3g} times as much as the {family.name} family allows, "
-            f"so the model's own errors are too small. Use {others}, or a robust covariance."
+            f"The variance is {estimate.pearson / df:.3g} times what the {family.name} family allows, "
+            f"so its errors are too small. Use {others}, or a robust covariance."
         )
         return [Notice("overdispersion", message)]
     return []

@@ -53,7 +53,7 @@ def pose(
     responses = _checked_responses(rows, family, design.response)
     notices = design.notices
     if responses.fractional and not family.quasi:
-        message = f"{quoted(design.response)} holds counts that are not whole. Their likelihood uses the gamma function."
+        message = f"{quoted(design.response)} has counts that are not whole, so the gamma function is used."
         notices = (*notices, Notice("non_integer_response", message))
     bounds = _bounds(model, design.names, family)
     problem = Problem(rows, family, link, bounds=bounds)
@@ -76,7 +76,7 @@ def family_and_link(model: Model) -> tuple[Family, Link]:
     link = LINKS[model.link or family.default_link]
     if not family.takes(link):
         usable = listed(name for name, other in LINKS.items() if family.takes(other))
-        detail = f"The {link.name} link keeps means below 1, and {family.name} means have no such limit. Use {usable}."
+        detail = f"The {link.name} link keeps means below 1, which does not suit {family.name}. Use {usable}."
         raise Impossible("unsuitable_link", detail, "model.link")
     return family, link
 

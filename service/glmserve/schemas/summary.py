@@ -10,7 +10,8 @@ def summary(reply: FitReply) -> str:
     dropped = f" ({reply.n_dropped:,} dropped)" if reply.n_dropped else ""
     lines = [
         _visible(model.formula),
-        f"{model.family} family, {model.link} link, {reply.n_observations:,} observations{dropped}: {reply.status}",
+        f"{model.family} family, {model.link} link: {reply.status}",
+        f"{reply.n_observations:,} observations{dropped}",
     ]
     if model.event is not None:
         lines.append(f"event: {_visible(str(model.event))}")

@@ -38,7 +38,7 @@ class Binomial(Family):
     def expected(self, link: Link, predictor: Floats) -> Floats:
         if link is LOGIT:
             odds = np.exp(-np.abs(predictor))
-            return odds / np.square(1 + odds)
+            return np.asarray(odds / np.square(1 + odds))
         first, second, _ = link.sides(predictor)
         return -first.slope * second.slope
 

@@ -96,13 +96,13 @@ class NegativeBinomial(Count):
     def saturated(self, response: Floats, size: Floats, dispersion: float) -> Floats:
         theta = np.array([self.theta])
         spread = remainder(response + theta) - remainder(theta) - np.log1p(response / theta) / 2
-        return poisson_peak(response) + spread
+        return np.asarray(poisson_peak(response) + spread)
 
     def tails(self, response: Floats, law: Law) -> tuple[Floats, Floats]:
         if self.theta == math.inf:
             return POISSON.tails(response, law)
         arguments = np.floor(response) + 1, self.theta, law.mean / (law.mean + self.theta)
-        return special.betaincc(*arguments), special.betainc(*arguments)
+        return np.asarray(special.betaincc(*arguments)), np.asarray(special.betainc(*arguments))
 
     def quantile(self, probability: float, law: Law) -> Floats:
         from scipy import stats

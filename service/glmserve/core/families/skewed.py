@@ -62,7 +62,7 @@ class InverseGaussian(Skewed):
         return np.full(response.shape, mean == math.inf and link.name == "inverse")
 
     def saturated(self, response: Floats, size: Floats, dispersion: float) -> Floats:
-        return (np.log(size / dispersion) - LOG_TWO_PI - 3 * np.log(response)) / 2
+        return np.asarray((np.log(size / dispersion) - LOG_TWO_PI - 3 * np.log(response)) / 2)
 
     def tails(self, response: Floats, law: Law) -> tuple[Floats, Floats]:
         root, ratio = np.sqrt(law.size / (law.dispersion * response)), response / law.mean

@@ -13,7 +13,7 @@ from glmserve.core.families.family import Law
 from glmserve.core.families.positive import PowerVariance
 from glmserve.core.families.stirling import LOG_TWO_PI, poisson_peak, remainder
 
-# The series is tabulated in Chebyshev panels; these turn values at a panel's nodes into powers of the position.
+# The series is tabulated in panels; these turn values at a panel's Chebyshev nodes into a polynomial.
 _NODES = np.cos(np.pi * (np.arange(8) + 0.5) / 8)
 _TO_POWERS = np.linalg.inv(np.vander(_NODES))
 
@@ -37,10 +37,14 @@ class Tweedie(PowerVariance):
 
     def relative_loss(self, ratio: Floats) -> Floats:
         zero, rest = ratio == 0, 2 - self.power
-        return ((np.expm1(rest * np.log(ratio + zero)) - zero) / rest - (ratio - 1)) / (1 - self.power)
+        return np.asarray(
+            ((np.expm1(rest * np.log(ratio + zero)) - zero) / rest - (ratio - 1)) / (1 - self.power)
+        )
 
     def saturated(self, response: Floats, size: Floats, dispersion: float) -> Floats:
-        return self._series(response, size, dispersion, _log_series) - np.log(response + (response == 0))
+        return np.asarray(
+            self._series(response, size, dispersion, _log_series) - np.log(response + (response == 0))
+        )
 
     def saturated_slope(self, response: Floats, size: Floats, dispersion: float) -> Floats:
         return -self._series(response, size, dispersion, _log_series_slope)
@@ -150,4 +154,4 @@ def _tabulated(series: Callable[[Floats, float], Floats], log_rate: Floats, shap
 def _panels(series: Callable[[Floats, float], Floats], shape: float, width: float, first: int) -> Floats:
     """Polynomial coefficients, highest power first, of sixteen neighbouring panels."""
     nodes = (np.arange(first, first + 16)[:, None] + (_NODES + 1) / 2) * width
-    return _TO_POWERS @ series(nodes.ravel(), shape).reshape(nodes.shape).T
+    return np.asarray(_TO_POWERS @ series(nodes.ravel(), shape).reshape(nodes.shape).T)

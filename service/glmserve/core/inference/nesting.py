@@ -11,7 +11,7 @@ _HASHES = 3
 
 
 def is_nested(smaller: Problem, larger: Problem) -> bool:
-    """For two models of the same rows. The larger must reach a predictor of the smaller's, chosen at random."""
+    """For two models of the same rows. The larger must reach a random predictor of the smaller's."""
     if (smaller.family.name, smaller.link) != (larger.family.name, larger.link) or larger.bounds:
         return False
     if larger.sigma != smaller.sigma or not (larger.has_free_shape or smaller.family == larger.family):
@@ -28,7 +28,7 @@ def is_nested(smaller: Problem, larger: Problem) -> bool:
 
 
 def _sketch(problem: Problem, size: int) -> tuple[Floats, Floats]:
-    """Random sums of rows, the same for every model: of independent columns of length 1, and of the offset."""
+    """Random sums of rows, the same for every model: of independent unit columns, and of the offset."""
     likelihood = problem.likelihood()
     rows: Rows = survey(likelihood.rows, Basis(problem.rows.width, problem.free)).rows
 

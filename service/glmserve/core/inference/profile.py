@@ -65,7 +65,7 @@ class Profile:
     def at_each(self, parameters: Held, values: Floats) -> Readings:
         """With a different parameter held at each point."""
         readings, done = self._together([[each] for each in parameters], values[:, None])
-        for place in np.flatnonzero(~done):
+        for place in np.flatnonzero(~done).tolist():
             readings[:, place] = self._alone([parameters[place]], values[place : place + 1])
         return Readings(*readings)
 
@@ -102,14 +102,13 @@ class Profile:
         """The points that hold only sigma and ordinary coefficients of a plain fit."""
         estimate, problem = self.estimate, self._problem
         readings, done = np.full((4, len(values)), np.nan), np.zeros(len(values), dtype=bool)
-        ordinary = {column: column for column, state in enumerate(estimate.states) if state == "estimated"}
-        codes = np.array(
-            [[ordinary.get(each, -1 if each == "sigma" else -2) for each in row] for row in held]
-        )  # type: ignore[arg-type]
         if self.fitter is not maximise or problem.has_free_shape or not len(values):
             return readings, done
         if not self.keeps and (estimate.status in ("boundary", "not_converged") or problem.bounds):
             return readings, done
+        known: dict[Parameter, int] = {"sigma": -1}
+        known |= {column: column for column, state in enumerate(estimate.states) if state == "estimated"}
+        codes = np.array([[known.get(parameter, -2) for parameter in row] for row in held])
         is_column = codes[0] >= 0
         places = np.flatnonzero((codes > -2).all(axis=1) & ((codes >= 0) == is_column).all(axis=1))
         if not len(places):

@@ -33,4 +33,4 @@ def lengths(root: Floats) -> Floats:
 def wald(estimates: Floats, std_errors: Floats, df: float, level: float) -> Wald:
     statistic, reach = estimates / std_errors, critical(level, df) * std_errors
     tail = special.ndtr(-np.abs(statistic)) if df == math.inf else special.stdtr(df, -np.abs(statistic))
-    return Wald(std_errors, statistic, 2 * tail, estimates - reach, estimates + reach)
+    return Wald(std_errors, statistic, np.asarray(2 * tail, float), estimates - reach, estimates + reach)
