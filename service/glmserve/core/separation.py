@@ -163,7 +163,7 @@ class _Cone:
         from scipy.optimize import linprog
 
         while True:
-            direction = np.sign(goal)
+            direction: Floats | None = np.sign(goal)
             if len(self.known):
                 direction = linprog(
                     -goal,

@@ -1,0 +1,108 @@
+"""A real server to time, and the row that a workload reports."""
+
+import io
+import math
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx
+import numpy as np
+import orjson
+import polars as pl
+
+from tests.servers import serving
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Result:
+    """Seconds for us and each peer. `target` is how many times as fast as the fastest peer we mean to be.
+
+    `difference` is the largest relative one between our answer and the peers', and `allowed` its limit.
+    """
+
+    workload: str
+    ours: float
+    peers: Mapping[str, float]
+    target: float = 1.0
+    difference: float = 0.0
+    allowed: float = 1e-4
+    note: str = ""
+
+    @property
+    def ratio(self) -> float:
+        return min(self.peers.values()) / self.ours
+
+    @property
+    def verdict(self) -> str:
+        if not self.difference <= self.allowed:
+            return "DISAGREES"
+        return "met" if self.ratio >= self.target else "MISSED"
+
+
+@dataclass(frozen=True)
+class Service:
+    url: str
+    folder: Path
+    http: httpx.Client
+
+    def store(self, columns: Mapping[str, Any]) -> str:
+        """The id of the columns as a stored dataset."""
+        buffer = io.BytesIO()
+        pl.DataFrame(dict(columns)).write_ipc(buffer)
+        return str(self.send("/datasets", buffer.getvalue(), "application/octet-stream").json()["id"])
+
+    def send(self, path: str, body: bytes, content_type: str = "application/json") -> httpx.Response:
+        return checked(self.http.post(path, content=body, headers={"Content-Type": content_type}))
+
+    def timed(self, path: str, request: Mapping[str, Any], repeats: int = 3) -> tuple[float, Any]:
+        """The best time until the whole reply has arrived, and the reply."""
+        body = orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
+        seconds, reply = best(lambda: self.send(path, body), repeats)
+        return seconds, orjson.loads(reply.content)
+
+
+def checked(reply: httpx.Response) -> httpx.Response:
+    if reply.is_error:
+        raise RuntimeError(reply.text)
+    return reply
+
+
+@contextmanager
+def started() -> Iterator[Service]:
+    """`glmserve` under default settings, on a free port and an empty folder."""
+    with (
+        tempfile.TemporaryDirectory() as name,
+        serving(Path(name) / "log", data_dir=Path(name) / "data") as server,
+        httpx.Client(base_url=server.url, timeout=None, trust_env=False) as http,
+    ):
+        yield Service(server.url, Path(name), http)
+
+
+def best(work: Callable[[], Value], repeats: int = 3) -> tuple[float, Value]:
+    """The least time of a few runs, or of as many as start within five seconds, and the last result."""
+    time.sleep(0.3)  # Threads that the last contender left spinning go to sleep.
+    least, begun = math.inf, time.perf_counter()
+    for _ in range(repeats):
+        start = time.perf_counter()
+        value = work()
+        least = min(least, time.perf_counter() - start)
+        if time.perf_counter() - begun > 5:
+            break
+    return least, value
+
+
+def difference(ours: Any, theirs: Any) -> float:
+    """The largest difference, relative to the largest of the peer's values."""
+    ours, theirs = np.asarray(ours, dtype=float), np.asarray(theirs, dtype=float)
+    return float(np.abs(ours - theirs).max() / np.abs(theirs).max())
+
+
+def column(reply: Any, name: str = "estimate") -> list[float]:
+    return [row[name] for row in reply["coefficients"]]
