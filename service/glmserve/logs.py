@@ -2,9 +2,11 @@
 
 import errno
 import logging
+import os
 import sqlite3
 import sys
 import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,30 +17,32 @@ from glmserve.errors import GlmserveError, PastLimit
 _logger = logging.getLogger("glmserve")
 
 
-class JsonLines(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {"time": datetime.fromtimestamp(record.created, UTC), "level": record.levelname.lower()}
-        if record.name == _logger.name:
-            line |= {"event": record.msg, **getattr(record, "fields", {})}
-        else:  # A library's arguments may quote a request, so only its template is kept.
-            line |= {"event": "library", "logger": record.name, "message": str(record.msg).strip()}
-        if record.exc_info and (error := record.exc_info[1]):  # So may an exception's message.
-            frames = traceback.extract_tb(error.__traceback__)
-            line["exception"] = type(error).__name__
-            line["frames"] = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
-        return orjson.dumps(line | {"pid": record.process}).decode()
+def log(event: str, level: int = logging.INFO, error: BaseException | None = None, **fields: Any) -> None:
+    """An exception's message may quote data, so only its type and place are written."""
+    if not _logger.isEnabledFor(level):
+        return
+    line = {"time": datetime.now(UTC), "level": logging.getLevelName(level).lower(), "event": event, **fields}
+    if error is not None:
+        frames = traceback.extract_tb(error.__traceback__)
+        line["exception"] = type(error).__name__
+        line["frames"] = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
+    line["pid"] = os.getpid()
+    with suppress(OSError):  # A full disk under the log must not fail the request.
+        sys.stderr.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE).decode())
+
+
+class _LibraryLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        """Only the message's template, since its arguments may quote a request."""
+        error = record.exc_info[1] if record.exc_info else None
+        template = record.msg.strip() if isinstance(record.msg, str) else type(record.msg).__name__
+        log("library", record.levelno, error, logger=record.name, message=template)
 
 
 def configure(level: str) -> None:
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(JsonLines())
-    logging.basicConfig(level=max(logging.WARNING, getattr(logging, level.upper())), handlers=[handler])
+    logging.basicConfig(level=logging.WARNING, handlers=[_LibraryLines()])
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
     _logger.setLevel(level.upper())
-
-
-def log(event: str, level: int = logging.INFO, error: BaseException | None = None, **fields: Any) -> None:
-    _logger.log(level, event, exc_info=error, extra={"fields": fields})
 
 
 def as_refusal(error: BaseException, **fields: Any) -> GlmserveError:

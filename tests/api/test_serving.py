@@ -10,7 +10,6 @@ from contextlib import contextmanager
 import httpx
 import psutil
 import pytest
-from glmserve import logs
 from glmserve.operations.registry import OPERATIONS
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -105,7 +104,7 @@ def test_logs_have_request_ids_and_none_of_the_data(start_server):
 
 @pytest.mark.parametrize(("error", "status"), [(KeyError, 500), (MemoryError, 413)])
 def test_a_fault_of_ours_is_a_problem_and_is_logged_without_its_message(
-    client, monkeypatch, caplog, error, status
+    client, monkeypatch, capsys, error, status
 ):
     def fail(*_):
         raise error("confidential")
@@ -113,7 +112,7 @@ def test_a_fault_of_ours_is_a_problem_and_is_logged_without_its_message(
     monkeypatch.setitem(vars(OPERATIONS["fit"]), "function", fail)
     reply = client.post("/fit", json=LINE)
     problem(reply, status)
-    lines = "\n".join(map(logs.JsonLines().format, caplog.records))
+    lines = capsys.readouterr().err
     assert error.__name__ in lines
     assert reply.headers["X-Request-Id"] in lines
     assert "confidential" not in lines + reply.text

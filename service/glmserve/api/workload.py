@@ -53,10 +53,14 @@ class Workload:
         loop = asyncio.get_running_loop()
         try:
             async with self._turn:
-                future = loop.run_in_executor(self._pool, _within, run, work)
-                await asyncio.wait([future], timeout=_TURN_SECONDS)
+                turn_over = asyncio.Event()
+                timer = loop.call_later(_TURN_SECONDS, turn_over.set)
+                future = self._pool.submit(_within, run, work)
+                future.add_done_callback(lambda _: loop.call_soon_threadsafe(turn_over.set))
+                await turn_over.wait()
+                timer.cancel()
             if not future.done():
-                await _watch(future, run, receive)
+                return await _watch(asyncio.wrap_future(future), run, receive)
             return future.result()
         finally:
             run.stop = client_gone()
@@ -71,18 +75,18 @@ def _within(run: Run, work: Callable[[], Result]) -> Result:
         return work()
 
 
-async def _watch(future: asyncio.Future[Any], run: Run, receive: Receive) -> None:
-    """Return when the work has ended; raise, without waiting for its next checkpoint, when it must end."""
-    gone = asyncio.ensure_future(
-        receive()
-    )  # The body has been read, so the next message is the disconnection.
+async def _watch(future: asyncio.Future[Result], run: Run, receive: Receive) -> Result:
+    """When the work must end, raise at once, without waiting for its next checkpoint."""
+    gone = asyncio.ensure_future(receive())  # With the body read, the next message is the disconnection.
+    either: list[asyncio.Future[Any]] = [future, gone]
     try:
         remaining = min(run.deadline - time.monotonic() + _GRACE_SECONDS, 1e9)
-        await asyncio.wait([future, gone], timeout=remaining, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(either, timeout=remaining, return_when=asyncio.FIRST_COMPLETED)
         if not future.done():
             run.stop = client_gone() if gone.done() else None
             with running(run):
                 checkpoint()
+        return await future
     finally:
         gone.cancel()
         future.cancel()

@@ -2,10 +2,12 @@
 
 import math
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.routing import APIRoute
 
 from glmserve.api.bodies import Body
 from glmserve.api.calls import check_media_type, read_call
@@ -18,9 +20,21 @@ from glmserve.operations.registry import OPERATIONS, Operation
 _ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 
 
+class _RawRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """The endpoint itself: it has no parameters for FastAPI to solve, and small fits would feel that."""
+        return self.endpoint
+
+
 def add_routes(app: FastAPI) -> None:
     for operation in OPERATIONS.values():
-        app.post(f"/{operation.name}", **describe_operation(operation))(_endpoint(operation))
+        app.router.add_api_route(
+            f"/{operation.name}",
+            _endpoint(operation),
+            methods=["POST"],
+            route_class_override=_RawRoute,
+            **describe_operation(operation),
+        )
 
 
 def _endpoint(operation: Operation) -> Callable[[Request], Awaitable[Response]]:
