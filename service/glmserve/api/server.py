@@ -22,6 +22,7 @@ _CANNOT_START = 3  # Also uvicorn's exit code for it.
 
 def serve(settings: Settings) -> None:
     logs.configure(settings.log_level)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Operations have threads of their own.
     listeners = _listen(settings)
     host, port = listeners[0].getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

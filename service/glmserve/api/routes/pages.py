@@ -14,6 +14,8 @@ from glmserve.errors import NotFound
 from glmserve.tables.write import to_csv
 
 _PACKAGE = Path(__file__).parents[2]
+# A wheel holds the examples inside the package; a checkout, at its top.
+_EXAMPLES = _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parents[1] / "examples"
 _HEADERS = {
     "Cache-Control": "no-cache",
     "Referrer-Policy": "no-referrer",
@@ -69,6 +71,7 @@ def example() -> Response:
 
 def add_routes(app: FastAPI) -> None:
     app.include_router(router)
+    app.mount("/web/examples", _Files(directory=_EXAMPLES, check_dir=False))
     app.mount("/web", _page)
     app.mount("/docs/swagger", _Files(directory=_installed("fastapi_offline") / "static"))
     app.mount("/docs", _docs)
