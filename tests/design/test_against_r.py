@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from glmserve.design.layout import lay_out
-from glmserve.design.new_rows import Blueprint, encode
-from glmserve.formula.terms import expand
+from glmserve.design.blueprint import from_encoding
+from glmserve.design.new_rows import encode
 from glmserve.tables.read import from_columns
 from tests.design.designs import Partitioned, design_of, matrix_of
 
@@ -29,8 +28,7 @@ def test_terms_names_and_values(formula):
 @each_formula
 def test_new_rows_also_outside_the_knots(formula):
     design = design_of(DATA, formula)
-    terms = expand(formula, design.encoding.dot)
-    blueprint = Blueprint(design.model, terms, design.encoding, lay_out(terms, design.encoding.levels))
+    blueprint = from_encoding(design.model, design.encoding)
     matrix = encode(blueprint, from_columns(GOLDEN["new"])).matrix
     assert_allclose(matrix.expanded().T.ravel(), GOLDEN["cases"][formula]["new"], rtol=1e-10, atol=1e-11)
 

@@ -13,6 +13,8 @@ from glmserve.formula.syntax import BASES, Node
 from glmserve.formula.terms import Formula
 
 INTERCEPT = "(Intercept)"
+# A name is held, and written out, several times over.
+_BYTES_PER_LETTER = 32
 
 
 class Member(NamedTuple):
@@ -95,6 +97,12 @@ def _layout(formula: Formula, levels: Mapping[str, Sequence[str]]) -> Layout:
         label, variables = ":".join(node.name for node in nodes), frozenset(node.label for node in nodes)
         terms.append(Term(label, range(start, width), variables, None not in firsts, members))
     require("max_coefficients", width, "The number of coefficients")
+    longest = {label: max(map(len, names)) for label, names in levels.items()}
+    letters = sum(
+        len(term.columns) * (len(term.label) + sum(longest.get(label, 0) for label in term.variables))
+        for term in terms
+    )
+    require("max_memory_bytes", _BYTES_PER_LETTER * letters, "The memory for the coefficients' names")
     names = [INTERCEPT] * formula.intercept
     plain, computed, coded = {}, [], []
     for term in terms:

@@ -40,6 +40,10 @@ class Found(NamedTuple):
     texts: frozenset[str]
     numbers: Floats
 
+    @staticmethod
+    def nothing() -> "Found":
+        return Found(frozenset(), np.empty(0))
+
     def joined(self, other: "Found") -> "Found":
         return Found(self.texts | other.texts, np.union1d(self.numbers, other.numbers))
 

@@ -71,6 +71,7 @@ def learn_outcomes(model: Model, response: Node, found: Found) -> tuple[str, str
     wanted = [*levels, *([] if model.event is None else [spelt(model.event)])]
     pair = next((pair for pair in _PAIRS if {level.lower() for level in wanted} <= set(pair)), None)
     if pair and len(levels) < 2:
+        wanted = wanted or [pair[1]]
         style = next((s for s in (str.upper, str.title) if s(wanted[0]) == wanted[0]), str.lower)
         known = {level.lower(): level for level in reversed(wanted)}
         levels = [known.get(level, style(level)) for level in pair]
@@ -101,11 +102,14 @@ def counts(name: str | None, part: Masked, role: str) -> Floats | None:
     if name is None:
         return None
     values = part.numbers(name)
-    whole = (values >= 0) & (values <= 2**53) & (values == np.floor(values))
-    part.demand(
-        whole, [name], f"'{role}' must be whole numbers, 0 or more", "For other amounts, use 'weights'."
-    )
+    demand_counts(values, [name], part, role)
     return values
+
+
+def demand_counts(values: Floats, names: Sequence[str], part: Masked, role: str) -> None:
+    whole = (values >= 0) & (values <= 2**53) & (values == np.floor(values))
+    rule = f"The {role} must be whole numbers, 0 or more"
+    part.demand(whole, names, rule, "Amounts that are no counts belong in 'weights'.")
 
 
 def trials(model: Model, response: Node, part: Masked) -> Floats | None:

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from glmserve.schemas.base import Request
+from glmserve.schemas.base import Grid, Request
 from glmserve.schemas.model import Model
 
 
@@ -41,3 +41,20 @@ class FittedModel(Request):
     """Version of this object's layout."""
     model: Model
     """The resolved model."""
+    encoding: Encoding
+    coefficients: dict[str, float]
+    """By name, for computing predictions. Those that the fit reports as null hold arbitrary values."""
+    null_directions: Grid
+    """[direction][coefficient]: what the data left open. A row must be orthogonal to all to be predicted."""
+    covariance_root: Grid | None
+    """R, one row per coefficient in the fit's order, whose covariance is RR'. Null if there is none."""
+    df: NonNegativeFloat | None
+    """Degrees of freedom of t for intervals; null for z."""
+    dispersion: NonNegativeFloat | None
+    """Pearson's estimate."""
+    sigma: NonNegativeFloat | None
+    """At maximum likelihood."""
+    shape: PositiveFloat | None
+    """`theta`, null if infinite, or `power`."""
+    weights_are_trials: bool
+    """Binomial: whether the response was a proportion of its `weights`."""

@@ -5,8 +5,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, SkipValidation, model_validator
 
+from glmserve.errors import Impossible
 from glmserve.schemas.base import Grid, Note, Reply, Request, Seed, Vector, on_request
 from glmserve.schemas.predict import KnownModel
+
+# As many as a spreadsheet opens.
+_MOST_COLUMNS = 16_384
 
 
 class Linspace(Request):
@@ -120,4 +124,7 @@ class SimulateReply(Reply):
         while any(name.startswith(stem) for name in self.data):
             stem += "_"
         later = () if self.draws is None else self.draws[1:]
+        if len(later) > _MOST_COLUMNS:
+            detail = f"A table has one column per replicate, and at most {_MOST_COLUMNS:,}. Ask for JSON."
+            raise Impossible("too_many_columns", detail, "replicates")
         return self.data | {f"{stem}{number}": draw for number, draw in enumerate(later, 2)}

@@ -1,0 +1,131 @@
+"""A model whose parameters are known: written out after a fit, and read back or given by name."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from glmserve.arrays import Floats
+from glmserve.core.predictor import Predictor
+from glmserve.core.rows import Piece
+from glmserve.design.blueprint import Blueprint, altered, from_encoding, from_names
+from glmserve.design.new_rows import has_proportions
+from glmserve.design.prepare import Design
+from glmserve.design.response import BINOMIALS
+from glmserve.errors import Impossible, listed
+from glmserve.formula.terms import expand
+from glmserve.operations.measures import number
+from glmserve.operations.problem import (
+    family_and_link,
+    parameter_name,
+    parameter_values,
+    parameters,
+    with_link,
+)
+from glmserve.schemas.fitted_model import FittedModel
+from glmserve.schemas.model import Model
+from glmserve.schemas.predict import KnownModel
+from glmserve.tables.table import Table
+
+
+class Known(NamedTuple):
+    """`lacking` names the family's parameters that were not given: a mean needs none of them."""
+
+    blueprint: Blueprint
+    predictor: Predictor
+    weights_are_trials: bool
+    lacking: tuple[str, ...] = ()
+
+
+def describe(design: Design, predictor: Predictor) -> FittedModel:
+    def has_fractions(piece: Piece) -> bool:
+        values = piece.outcome.response if piece.keep is None else piece.outcome.response[piece.keep]
+        return bool(np.any(values * (1 - values)))
+
+    root, shape = predictor.root, predictor.family.shape
+    return FittedModel.model_construct(
+        format=1,
+        model=design.model,
+        encoding=design.encoding,
+        coefficients=dict(zip(design.names, predictor.coefficients.tolist(), strict=True)),
+        null_directions=predictor.null,
+        covariance_root=root if root is not None and np.isfinite(root).all() else None,
+        df=number(predictor.df),
+        dispersion=number(predictor.dispersion),
+        sigma=number(predictor.sigma),
+        shape=number(shape),
+        weights_are_trials=_may_weigh_trials(design.model) and bool(design.pieces.reduce(has_fractions)),
+    )
+
+
+def known_model(spec: KnownModel, table: Table) -> Known:
+    if spec.fitted_model is not None:
+        return _restored(spec.fitted_model)
+    assert spec.model is not None and spec.parameters is not None
+    return _declared(with_link(spec.model), spec.parameters, table)
+
+
+def _restored(fitted: FittedModel) -> Known:
+    family, link = family_and_link(fitted.model)
+    blueprint = from_encoding(with_link(fitted.model), fitted.encoding)
+    names = blueprint.layout.names
+    if fitted.coefficients.keys() != set(names):
+        raise altered("its coefficients are not those of its formula")
+    width, root, null = len(names), fitted.covariance_root, fitted.null_directions
+    if null.shape == (0,):
+        null = np.zeros((0, width))
+    if root is not None and root.shape == (0,):
+        root = np.zeros((0, 0))
+    if not _is_matrix(null.T, width) or not (root is None or _is_matrix(root, width)):
+        raise altered("its covariance_root or null_directions do not hold one number per coefficient")
+    if family.shape_name:
+        family = replace(family, shape=math.inf if fitted.shape is None else fitted.shape)
+    low, high = family.shape_range
+    if (fitted.sigma is not None) != family.has_sigma or (fitted.sigma or 0) > 1e150:
+        raise altered("its sigma does not suit its family")
+    if family.shape_name == "power" and not low < (fitted.shape or 0) < high:
+        raise altered("its shape must be a power between 1 and 2")
+    if fitted.weights_are_trials and not _may_weigh_trials(fitted.model):
+        raise altered("it has no weights that could be trials")
+    coefficients = np.array([fitted.coefficients[name] for name in names], dtype=np.float64)
+    df = math.inf if fitted.df is None else fitted.df
+    predictor = Predictor(family, link, coefficients, null, fitted.sigma, fitted.dispersion, root, df)
+    return Known(blueprint, predictor, fitted.weights_are_trials)
+
+
+def _declared(model: Model, given: Mapping[str, float], table: Table) -> Known:
+    """What the model holds `fixed` need not be given again."""
+    family, link = family_and_link(model)
+    blueprint = from_names(model, {**model.fixed, **given}, table)
+    names = blueprint.layout.names
+    values = parameter_values(model.fixed, names, family, "model.fixed")
+    values |= parameter_values(given, names, family, "parameters")
+    absent = [each for each in dict.fromkeys(parameters(names, family).values()) if each not in values]
+    lacking = tuple(parameter_name(each, names) for each in absent)
+    if any(isinstance(each, int) for each in absent):
+        raise missing_parameters(lacking)
+    if family.shape_name:
+        family = replace(family, shape=values.get(family.shape_name))
+    coefficients = np.array([values[column] for column in range(len(names))], dtype=np.float64)
+    predictor = Predictor(family, link, coefficients, np.zeros((0, len(names))), values.get("sigma"))
+    return Known(
+        blueprint, predictor, _may_weigh_trials(model) and has_proportions(blueprint, table), lacking
+    )
+
+
+def missing_parameters(names: tuple[str, ...]) -> Impossible:
+    return Impossible("missing_parameter", f"'parameters' must also give {listed(names)}.", "parameters")
+
+
+def _may_weigh_trials(model: Model) -> bool:
+    if model.family not in BINOMIALS or model.weights is None or model.trials is not None:
+        return False
+    return not expand(model.formula).response.calls("cbind")
+
+
+def _is_matrix(values: Floats, width: int) -> bool:
+    return (
+        values.ndim == 2 and values.shape[0] == width >= values.shape[1] and bool(np.isfinite(values).all())
+    )

@@ -1,0 +1,143 @@
+"""Refit a model to its own draws, and see how well its coefficients come back."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from glmserve.arrays import Floats
+from glmserve.control import Stage, require
+from glmserve.core.inference.wald import critical, lengths
+from glmserve.core.matrix import Matrix
+from glmserve.core.outcome import Outcome
+from glmserve.core.problem import Problem
+from glmserve.core.recovery import batch_fitter
+from glmserve.core.rows import Piece, Rows
+from glmserve.design.prepare import Design
+from glmserve.errors import Impossible, Notice
+from glmserve.operations.fit import predictor_of
+from glmserve.operations.fitted_model import Known
+from glmserve.operations.measures import number
+from glmserve.operations.problem import Posed, _bounds, family_and_link, parameter_values
+from glmserve.operations.solution import solve
+from glmserve.parts import Resident
+from glmserve.schemas.fit import Inference
+from glmserve.schemas.model import Shrinkage
+from glmserve.schemas.simulate import Recovered, Recovery
+
+LEVEL = 0.95
+# Cells of the design times replicates that are fitted at once.
+_BATCH_CELLS = 400_000
+
+
+def recover(
+    known: Known,
+    matrix: Matrix,
+    outcome: Outcome,
+    batches: Iterator[Floats],
+    count: int,
+    notices: list[Notice],
+) -> Recovery:
+    """Every refit uses the true model's columns, so that its coefficients mean the same."""
+    model, width = known.blueprint.model, matrix.width
+    if not matrix.n_rows:
+        raise Impossible("no_rows", "No row has a draw, so there is nothing to refit.", "data")
+    if isinstance(model.regularisation, Shrinkage) and isinstance(model.regularisation.folds, str):
+        raise Impossible("conflicting_options", "'refit' deals its own folds. Give their number.", "refit")
+    require(
+        "max_memory_bytes", 8 * (width + 1) * (4 * count + 3 * width), "The memory for the refits, in bytes,"
+    )
+    together = None
+    if model.regularisation is None:
+        start = matrix.times(known.predictor.coefficients) + (
+            0.0 if outcome.offset is None else outcome.offset
+        )
+        together = batch_fitter(_posed(known, matrix, outcome).problem, matrix, outcome, start, LEVEL)
+    step = max(_BATCH_CELLS // (matrix.n_rows * (width + 1)), 1)
+    results, failures = [], dict[str, int]()
+    with Stage("replicates", count) as stage:
+        for responses in (batch[at : at + step] for batch in batches for at in range(0, len(batch), step)):
+            found = np.full((len(responses), 2, width), np.nan) if together is None else together(responses)
+            good = np.asarray(np.isfinite(found[:, 0]).all(axis=1) & (together is not None))
+            stage.advance(int(good.sum()))
+            for index in np.flatnonzero(~good):
+                refitted = _refit(_posed(known, matrix, replace(outcome, response=responses[index])))
+                if isinstance(refitted, str):
+                    failures[refitted] = failures.get(refitted, 0) + 1
+                else:
+                    found[index], good[index] = refitted, True
+                stage.advance()
+            results.append(found[good])
+    if failures:
+        causes = ", ".join(f"{times:,} {cause}" for cause, times in failures.items())
+        notices.append(Notice("refits_failed", f"Of {count:,} refits, the recovery leaves out {causes}."))
+    return Recovery(coefficients=_summary(known, np.concatenate(results)), n_failed=sum(failures.values()))
+
+
+def _posed(known: Known, matrix: Matrix, outcome: Outcome) -> Posed:
+    model, formula, encoding, layout, _ = known.blueprint
+    family, link = family_and_link(model)
+    design = Design(
+        names=layout.names,
+        intercept=layout.intercept,
+        terms=layout.terms,
+        response=formula.response.name,
+        model=model,
+        encoding=encoding,
+        n_rows=matrix.n_rows,
+        n_dropped=0,
+        n_groups={},
+        notices=(),
+        pieces=Resident([Piece(matrix, outcome, None, 0)]),
+    )
+    rows = Rows.of(design.pieces, matrix.n_rows, matrix.width, layout.intercept)
+    problem = Problem(rows, family, link, bounds=_bounds(model, layout.names, family))
+    held = parameter_values(model.fixed, layout.names, family, "model.fixed")
+    return Posed(design, problem.holding(held), outcome.trials is not None or known.weights_are_trials, ())
+
+
+def _refit(posed: Posed) -> Floats | str:
+    """The estimates and their margins, or why there are none. A term that selection drops counts as 0."""
+    totals = posed.problem.rows.totals
+    if not totals.squares + totals.weight < 1e290:
+        return "with draws too large to fit"
+    try:
+        solved = solve(posed)
+    except Impossible as error:
+        return f"refused as {error.code}"
+    estimate = solved.estimate
+    if estimate.status in ("separated", "not_converged"):
+        return estimate.status.replace("_", " ")
+    predictor = predictor_of(solved, Inference())
+    tested = np.array([state == "estimated" for state in estimate.states], dtype=bool)
+    margins = np.nan if predictor.root is None else critical(LEVEL, predictor.df) * lengths(predictor.root)
+    found = np.array([np.zeros(len(posed.design.names)), np.full(len(posed.design.names), np.nan)])
+    chosen = set(solved.posed.design.names)
+    found[:, [name in chosen for name in posed.design.names]] = (
+        estimate.values(),
+        np.where(tested, margins, np.nan),
+    )
+    return found
+
+
+def _summary(known: Known, results: Floats) -> list[Recovered]:
+    predictor, summary = known.predictor, []
+    for column, name in enumerate(known.blueprint.layout.names):
+        estimates, margins = results[np.isfinite(results[:, 0, column]), :, column].T
+        truth, tested = float(predictor.coefficients[column]), np.isfinite(margins)
+        is_open = not len(estimates) and predictor.null[:, column].any()
+        summary.append(
+            Recovered(
+                name=name,
+                truth=None if is_open else truth,
+                mean=_mean(estimates),
+                sd=number(float(estimates.std(ddof=1))) if len(estimates) > 1 else None,
+                coverage=_mean((np.abs(estimates - truth) <= margins)[tested] * 1.0),
+                rejection_rate=_mean((np.abs(estimates) > margins)[tested] * 1.0),
+            )
+        )
+    return summary
+
+
+def _mean(values: Floats) -> float | None:
+    return number(float(values.mean())) if len(values) else None

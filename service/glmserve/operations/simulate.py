@@ -1,0 +1,168 @@
+"""POST /simulate."""
+
+import secrets
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from glmserve.arrays import Floats, Ints
+from glmserve.control import Stage, require
+from glmserve.core import prediction
+from glmserve.core.families.family import Law
+from glmserve.core.outcome import Outcome
+from glmserve.core.predictor import Predictor
+from glmserve.design import response
+from glmserve.design.mask import Masked
+from glmserve.design.new_rows import with_outcomes
+from glmserve.design.unwrap import response_columns
+from glmserve.errors import Impossible, Notice, quoted
+from glmserve.operations.computing import computing
+from glmserve.operations.expectation import expect, in_memory, require_distribution, sizes_of
+from glmserve.operations.fitted_model import Known, known_model
+from glmserve.operations.generate import generate
+from glmserve.operations.recovery import recover
+from glmserve.schemas.simulate import SimulateReply, SimulateSpec
+from glmserve.tables.table import Source, Table
+from glmserve.tables.write import to_lists
+
+# Values drawn at a time.
+_BATCH = 100_000
+# A number in memory, and again as text in the reply.
+_BYTES_PER_CELL = 48
+
+
+@computing
+def simulate(source: Source | None, spec: SimulateSpec) -> SimulateReply:
+    seed = secrets.randbits(32) if spec.seed is None else spec.seed
+    for_columns, for_draws = np.random.SeedSequence(seed).spawn(2)
+    table = _table(source, spec, for_columns)
+    known = known_model(spec, table)
+    predictor, model = known.predictor, known.blueprint.model
+    _require_drawable(known)
+
+    weighing = [name for name in (model.weights, model.frequencies) if name and name in table.columns]
+    (part, matrix, offset, notices), linear, impossible = expect(known, table, weighing)
+    if impossible:
+        detail = f"{impossible} Change the parameters or the rows, or use the family's default link."
+        raise Impossible("mean_out_of_range", detail, "data")
+    part, size, counts_successes, gaps = sizes_of(known, part)
+    notices += gaps
+    origins = _origins(known, part, spec)
+    drawn = np.arange(len(origins)) if part.keep is None else np.flatnonzero(part.keep[origins])
+    drawn = drawn[size[origins[drawn]] > 0]
+    picks = origins[drawn]
+    mean = predictor.link.mean(linear)
+    law = prediction.law_of(predictor, mean[picks], size[picks])
+
+    def as_rows(values: Floats) -> Floats:
+        """Successes where there are trials, of which there may be none."""
+        values = np.rint(values * law.size) if counts_successes else values
+        if len(drawn) == len(origins):
+            return values
+        full = np.tile(np.where(counts_successes & (size[origins] == 0), 0.0, np.nan), (len(values), 1))
+        full[:, drawn] = values
+        return full
+
+    def batches(count: int) -> Iterator[Floats]:
+        return _batches(predictor, law, count, np.random.default_rng(for_draws))
+
+    reply: dict[str, Any] = {"mean": mean[origins], "seed": seed}
+    if spec.refit:
+        first = as_rows(next(batches(1)))[0]
+        precise = predictor.family.has_sigma and model.weights is not None
+        outcome = Outcome(
+            law.mean,
+            weights=law.size if precise or known.weights_are_trials else None,
+            trials=law.size if counts_successes else None,
+            offset=None if offset is None else offset[picks],
+        )
+        rows = matrix if len(picks) == table.n_rows and model.frequencies is None else matrix.take(picks)
+        reply["recovery"] = recover(known, rows, outcome, batches(spec.replicates), spec.replicates, notices)
+    else:
+        reply["draws"] = np.concatenate(
+            [as_rows(batch) for batch in _counted(batches(spec.replicates), spec)]
+        )
+        first = reply["draws"][0]
+    reply["data"] = _data(known, table, origins, first, size[origins], notices)
+    return SimulateReply.model_validate({**reply, "warnings": notices})
+
+
+def _table(source: Source | None, spec: SimulateSpec, seed: np.random.SeedSequence) -> Table:
+    if source is not None and spec.generate is None:
+        return in_memory(source)
+    if source is not None or spec.generate is None:
+        raise Impossible(
+            "conflicting_options", "Give the rows either as 'data' or as 'generate'.", "generate"
+        )
+    require("max_rows", spec.generate.n, "The number of rows to generate")
+    _require_room(spec.generate.n, len(spec.generate.columns), spec)
+    return generate(spec.generate, seed)
+
+
+def _require_room(n_rows: int, n_columns: int, spec: SimulateSpec) -> None:
+    require("max_draws", max(n_rows, 1) * spec.replicates, "The number of rows times replicates")
+    cells = max(n_rows, 1) * (n_columns + 2 + (0 if spec.refit else spec.replicates))
+    require("max_memory_bytes", _BYTES_PER_CELL * cells, "The memory for this simulation, in bytes,")
+
+
+def _require_drawable(known: Known) -> None:
+    require_distribution(known, "a simulation")
+    model, family = known.blueprint.model, known.predictor.family
+    if model.weights is not None and not family.has_sigma and not known.weights_are_trials:
+        instead = "'trials'" if model.family in response.BINOMIALS else "'exposure'"
+        detail = (
+            f"Here the weights {quoted(model.weights)} only multiply the likelihood, which defines no "
+            f"distribution to draw from. Leave them out, or give them as 'frequencies' or {instead}."
+        )
+        raise Impossible("no_distribution", detail, "model.weights")
+
+
+def _origins(known: Known, part: Masked, spec: SimulateSpec) -> Ints:
+    """The row given for each row of the reply. Each repeat of a row with a frequency has its own draws."""
+    table, name = part.table, known.blueprint.model.frequencies
+    repeats = response.counts(name, part, "frequencies") if name in table.columns else None
+    if repeats is None:
+        _require_room(table.n_rows, len(table.columns), spec)
+        return np.arange(table.n_rows)
+    if part.keep is not None:
+        repeats = np.where(part.keep | (repeats == 0), repeats, 1)
+    _require_room(int(repeats.sum()), len(table.columns), spec)
+    return np.repeat(np.arange(table.n_rows), repeats.astype(np.intp))
+
+
+def _batches(predictor: Predictor, law: Law, count: int, generator: np.random.Generator) -> Iterator[Floats]:
+    """The first replicate is drawn alone, so it is the same however many follow."""
+    step = max(_BATCH // max(len(law.mean), 1), 1)
+    yield prediction.draws(predictor, generator, law, 1)
+    for start in range(1, count, step):
+        yield prediction.draws(predictor, generator, law, min(step, count - start))
+
+
+def _counted(batches: Iterator[Floats], spec: SimulateSpec) -> Iterator[Floats]:
+    with Stage("replicates", spec.replicates) as stage:
+        for batch in batches:
+            yield batch
+            stage.advance(len(batch))
+
+
+def _data(
+    known: Known, table: Table, origins: Ints, first: Floats, trials: Floats, notices: list[Notice]
+) -> dict[str, Any]:
+    blueprint = with_outcomes(known.blueprint, table)
+    data, frequencies = to_lists(table), blueprint.model.frequencies
+    if frequencies in table.columns:
+        for name, cells in data.items():
+            data[name] = cells[origins] if isinstance(cells, np.ndarray) else [cells[row] for row in origins]
+    if frequencies is not None:
+        data[frequencies] = np.ones(len(origins))
+    columns = response_columns(blueprint, first, trials)
+    if columns is None:
+        label = blueprint.formula.response.label
+        message = (
+            f"The draws cannot be turned back into the columns of the response, so 'data' has them in the "
+            f"column {quoted(label)}. To fit them, make that the response, between backticks."
+        )
+        notices.append(Notice("response_not_inverted", message))
+        columns = {label: first}
+    return data | columns
