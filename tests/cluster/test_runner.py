@@ -1,5 +1,6 @@
 """The runner's promises, on a real scheduler. The tests of one module share it, and end by breaking it."""
 
+import math
 import os
 import threading
 import time
@@ -10,6 +11,7 @@ from glmserve import control
 from glmserve.cluster.runner import Cluster
 from glmserve.errors import Cancelled, Impossible, PastLimit, Unavailable
 from glmserve.settings import Settings
+from glmserve.tables.streamed import Streamed, Threads
 
 from tests.cluster.processes import cluster
 
@@ -27,6 +29,18 @@ def runner(processes):
     runner.close()
 
 
+def each(runner, function, items):
+    runs = runner.map(lambda run, room: [function(item, room) for item in run], items)
+    return [result for run in runs for result in run]
+
+
+def test_sums_equal_those_on_threads_to_the_last_bit(runner):
+    for count in (1, 7, 37, 100):
+        on_dask, on_threads = (Streamed(math.sin, range(count), where) for where in (runner, Threads(0)))
+        assert on_dask.reduce(math.exp) == on_threads.reduce(math.exp)
+        assert on_dask.reduce(lambda value: [value]) == list(map(math.sin, range(count)))
+
+
 def test_results_come_in_order_from_both_workers_with_one_blas_thread(runner, processes):
     def work(item, room):
         threads = {
@@ -35,7 +49,7 @@ def test_results_come_in_order_from_both_workers_with_one_blas_thread(runner, pr
         }
         return item, os.getpid(), room, threads
 
-    items, pids, rooms, threads = zip(*runner.map(work, range(50)), strict=True)
+    items, pids, rooms, threads = zip(*each(runner, work, range(50)), strict=True)
     assert items == tuple(range(50))
     assert set(pids) == {worker.pid for worker in processes.workers}
     assert 0 < rooms[0] < 0.6e9 and set().union(*threads) == {1}
@@ -46,14 +60,14 @@ def test_errors_and_limits_reach_across(runner):
         raise Impossible("some_code", "Some cause.", "model.formula")
 
     with pytest.raises(Impossible) as caught:
-        list(runner.map(refuse, [1]))
+        each(runner, refuse, [1])
     assert (caught.value.code, caught.value.detail, caught.value.field) == (
         "some_code",
         "Some cause.",
         "model.formula",
     )
     with control.running(control.Run(Settings(max_rows=5))), pytest.raises(PastLimit):
-        list(runner.map(lambda item, room: control.require("max_rows", item, "Rows"), [6]))
+        each(runner, lambda item, room: control.require("max_rows", item, "Rows"), [6])
 
 
 def test_cancelling_does_not_wait_for_a_running_task(runner, tmp_path):
@@ -64,29 +78,29 @@ def test_cancelling_does_not_wait_for_a_running_task(runner, tmp_path):
     run = control.Run(Settings())
     threading.Timer(0.3, setattr, (run, "stop", Cancelled("cancelled", "Cancelled."))).start()
     with control.running(run), pytest.raises(Cancelled):
-        list(runner.map(held, range(4)))
+        each(runner, held, range(4))
     (tmp_path / "go").touch()
-    assert list(runner.map(lambda item, room: item, [7])) == [7]
+    assert each(runner, lambda item, room: item, [7]) == [7]
 
 
 def test_a_killed_worker_changes_nothing(runner, processes):
     victim = processes.workers[0].pid
 
     def work(item, room):
-        if os.getpid() == victim and item > 7:
+        if os.getpid() == victim:
             os.kill(victim, 9)
         return item**2
 
-    assert list(runner.map(work, range(40))) == [item**2 for item in range(40)]
+    assert each(runner, work, range(40)) == [item**2 for item in range(40)]
     assert processes.workers[0].wait(10) == -9
 
 
 def test_a_scheduler_lost_midway_and_back_again(runner, processes, tmp_path):
     scheduler = processes.scheduler.pid
     with pytest.raises(Unavailable, match="GLMSERVE_SCHEDULER"):
-        list(runner.map(lambda item, room: os.kill(scheduler, 9), [1]))
+        each(runner, lambda item, room: os.kill(scheduler, 9), [1])
     with pytest.raises(Unavailable, match="GLMSERVE_SCHEDULER"):
-        list(runner.map(lambda item, room: item, [1]))
+        each(runner, lambda item, room: item, [1])
     with cluster(tmp_path, n_workers=1, port=processes.address.rpartition(":")[2]):
-        assert list(runner.map(lambda item, room: item, [1])) == [1]
+        assert each(runner, lambda item, room: item, [1]) == [1]
         runner.close()

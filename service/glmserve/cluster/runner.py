@@ -1,6 +1,7 @@
 """Runs a function over partitions on Dask workers. Only the function and its results travel."""
 
 import asyncio
+import math
 import threading
 import time
 import uuid
@@ -26,7 +27,7 @@ Result = TypeVar("Result")
 _CONNECT_SECONDS = 2
 _SILENT_SECONDS = 6
 _POLL_SECONDS = 0.2
-_LONGEST_RUN = 4
+_RUN_LENGTHS = (1, 2, 4, 8, 16)
 _PROGRAM_BYTES = 200_000_000
 _THREAD_BYTES = 100_000_000
 
@@ -38,17 +39,19 @@ class Cluster:
         self._address = address
         self._client: Any = None
         self._lock = threading.Lock()
-        self._failed_at = -np.inf
+        self._failed_at = -math.inf
 
-    def map(self, function: Callable[[Item, int], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Results in the items' order. An item goes to the same worker each time, for its cache."""
+    def map(
+        self, function: Callable[[Sequence[Item], int], Result], items: Sequence[Item]
+    ) -> Iterator[Result]:
+        """A task for each run of items. A run goes to the same worker each time, for its cache."""
         limits = {name: value for name, value in control.settings() if name.startswith("max_")}
         work = cloudpickle.dumps((function, limits))
         pending: deque[Any] = deque()
         try:
             client = self._connected()
             threads = _threads(client)
-            length = min(-(-len(items) // len(threads)), _LONGEST_RUN)
+            length = _run_length(len(items), len(threads))
             for turn, start in enumerate(range(0, len(items), length)):
                 pending.append(
                     client.submit(
@@ -61,9 +64,9 @@ class Cluster:
                     )
                 )
                 if len(pending) >= 3 * len(threads):
-                    yield from _results(client, pending.popleft())
+                    yield _result(client, pending.popleft())
             while pending:
-                yield from _results(client, pending.popleft())
+                yield _result(client, pending.popleft())
         except distributed.KilledWorker as error:
             detail = (
                 "Dask workers died again and again on one partition. Give them more memory or fewer threads."
@@ -103,6 +106,11 @@ class Cluster:
             return self._client
 
 
+def _run_length(n_items: int, n_threads: int) -> int:
+    """The length at which the busiest thread ends first, if a task costs as much again as one item."""
+    return min(_RUN_LENGTHS, key=lambda length: math.ceil(n_items / (length * n_threads)) * (length + 1))
+
+
 def _threads(client: Any) -> list[str]:
     """Each worker's address, once for each of its threads. A worker that restarts is waited for."""
     deadline = time.monotonic() + _SILENT_SECONDS
@@ -118,7 +126,7 @@ def _threads(client: Any) -> list[str]:
     return [worker for worker, count in sorted(counts.items()) for _ in range(count)]
 
 
-def _results(client: Any, future: Any) -> Any:
+def _result(client: Any, future: Any) -> Any:
     """A task may take any time, as long as the scheduler answers and has workers."""
     return cloudpickle.loads(_awaited(client, partial(client.gather, future), partial(_threads, client)))
 
@@ -148,7 +156,7 @@ def _on_worker(work: bytes, items: bytes) -> bytes:
     function, limits = cloudpickle.loads(work)
     room = _prepared_room()
     with control.running(control.Run(Settings.model_construct(**limits))), np.errstate(all="ignore"):
-        return bytes(cloudpickle.dumps([function(item, room) for item in cloudpickle.loads(items)]))
+        return bytes(cloudpickle.dumps(function(cloudpickle.loads(items), room)))
 
 
 @cache

@@ -42,7 +42,7 @@ def read_parquet(content: Content) -> Table:
         ]
         texts = [index for index in flat if leaves[index].physical_type == "BYTE_ARRAY"]
         reader = pq.ParquetFile(source, metadata=metadata, read_dictionary=texts).reader
-        return _table_of(reader.read_all(column_indices=flat), file.schema_arrow)
+        return from_arrow(reader.read_all(column_indices=flat), file.schema_arrow)
 
 
 def read_arrow(content: Content) -> Table:
@@ -54,7 +54,7 @@ def read_arrow(content: Content) -> Table:
     with _source(content) as source:
         reader = pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
         require_room(sum(n_rows for n_rows, _ in batches), len(reader.schema))
-        return _table_of(reader.read_all(), reader.schema)
+        return from_arrow(reader.read_all(), reader.schema)
 
 
 def _source(content: Content) -> pa.NativeFile:
@@ -66,7 +66,7 @@ def _require_decoded(size: int) -> None:
     require("max_memory_bytes", 2 * size, "The memory in bytes for reading the file")
 
 
-def _table_of(arrow: pa.Table, schema: pa.Schema) -> Table:
+def from_arrow(arrow: pa.Table, schema: pa.Schema) -> Table:
     arrow.validate(full=True)
     decoded, columns = set(arrow.column_names), iter(arrow.columns)
     named = [

@@ -23,8 +23,13 @@ _LEVEL_BYTES = 70
 
 
 class Runner(Protocol):
-    def map(self, function: Callable[[Item, int], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Results in order. The function is also told how many bytes its process may keep in cache."""
+    def map(
+        self, function: Callable[[Sequence[Item], int], Result], items: Sequence[Item]
+    ) -> Iterator[Result]:
+        """Results in order, for runs of items whose length is one power of two.
+
+        The function is also told how many bytes its process may keep in cache.
+        """
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,10 @@ class Threads:
 
     room: int
 
-    def map(self, function: Callable[[Item, int], Result], items: Sequence[Item]) -> Iterator[Result]:
-        return in_order(lambda item: function(item, self.room), items)
+    def map(
+        self, function: Callable[[Sequence[Item], int], Result], items: Sequence[Item]
+    ) -> Iterator[Result]:
+        return in_order(lambda item: function([item], self.room), items)
 
 
 @dataclass(frozen=True)
@@ -57,15 +64,29 @@ class Streamed(Parts[Part]):
     ) -> Result:
         load, steps = self.load, self.steps
 
-        def reduced(partition: Hashable, room: int) -> Result:
-            return functools.reduce(combine, map(function, _parts(load, partition, steps, room)))
+        def reduced(run: Sequence[Hashable], room: int) -> Result:
+            results = (
+                functools.reduce(combine, map(function, _parts(load, each, steps, room))) for each in run
+            )
+            return _in_pairs(combine, results)
 
-        return functools.reduce(combine, self.runner.map(reduced, self.partitions))
+        return _in_pairs(combine, self.runner.map(reduced, self.partitions))
 
     def expand(self, function: Callable[[Part], Sequence[Result]]) -> Parts[Result]:
         return Streamed(
             self.load, self.partitions, self.runner, (*self.steps, _Step(uuid.uuid4().hex, function))
         )
+
+
+def _in_pairs(combine: Callable[[Result, Result], Result], results: Iterator[Result]) -> Result:
+    """Combine in order as a binary tree, so that rounding is the same for any number of workers."""
+    stack: list[Result] = []
+    for count, result in enumerate(results, 1):
+        stack.append(result)
+        while count % 2 == 0:
+            stack[-2:] = [combine(*stack[-2:])]
+            count //= 2
+    return functools.reduce(lambda right, left: combine(left, right), reversed(stack))
 
 
 @dataclass(frozen=True)
