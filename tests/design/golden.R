@@ -43,9 +43,12 @@ case <- function(right) {
     texts(labels(terms(fit))), texts(colnames(X)), numbers(crossprod(X, d$y)), numbers(t(at_new))
   )
 }
+# The fit that tests/predict/format_1.json holds.
+kept <- predict(lm(y ~ a * b + poly(x, 2) + ns(z, 3) + scale(t) + factor(k), d), new, se.fit = TRUE)
 here <- dirname(sub("--file=", "", grep("--file=", commandArgs(), value = TRUE)))
 cat(
-  '{"data": ', columns(d), ',\n"new": ', columns(new), ',\n"cases": {\n',
+  '{"data": ', columns(d), ',\n"new": ', columns(new),
+  ',\n"kept_fit": ', columns(list(mean = kept$fit, std_error = kept$se.fit)), ',\n"cases": {\n',
   paste(sapply(formulas, case), collapse = ",\n"), "\n}}\n",
   sep = "", file = file.path(here, "golden.json")
 )
