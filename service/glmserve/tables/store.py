@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +35,7 @@ class Store:
         self._folder = settings.data_dir / "datasets"
         self._scratch = self._folder / "incomplete"
         self._quota = settings.max_stored_bytes
-        self._mapped = lru_cache(_KEPT_OPEN)(self._map)
-        self._opened: set[str] = set()
+        self._maps: dict[str, Table] = {}
         if self._scratch.exists():
             with suppress(OSError), self._writing(fcntl.LOCK_NB):
                 pass
@@ -87,11 +85,10 @@ class Store:
 
     def open(self, id: str) -> Table:
         """Mapped, not read. Recent maps stay open, so that a second fit finds their pages in place."""
-        if any(not (self._folder / known).exists() for known in tuple(self._opened)):
-            self._forget()
+        self._close_maps()
         with self._reading(id):
-            table = self._mapped(id)
-        self._opened.add(id)
+            known = self._maps.pop(id, None)
+            table = self._maps[id] = known or self._map(id)
         return table
 
     def describe(self, id: str) -> Dataset:
@@ -109,12 +106,13 @@ class Store:
         """Fits that have the dataset open finish on it."""
         with self._reading(id), self._writing():
             (self._folder / id).rename(self._scratch)
-        self._forget()
+        self._close_maps()
 
-    def _forget(self) -> None:
-        """An open map would keep a deleted dataset's space on disk."""
-        self._opened.clear()
-        self._mapped.cache_clear()
+    def _close_maps(self) -> None:
+        """The least recent, and those of datasets that any process deleted, whose disk space they hold."""
+        for age, id in enumerate(reversed(tuple(self._maps))):
+            if age >= _KEPT_OPEN or not (self._folder / id).exists():
+                self._maps.pop(id, None)
 
     @contextmanager
     def _writing(self, wait: int = 0) -> Iterator[None]:

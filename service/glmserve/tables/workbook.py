@@ -1,5 +1,6 @@
 """The first visible sheet of an xlsx workbook that holds a table."""
 
+import logging
 import re
 import zipfile
 
@@ -16,6 +17,8 @@ from glmserve.tables.table import Table
 _COLUMN = re.compile(rb""" r=["']([A-Za-z]+)""")
 _ROW = re.compile(rb""" r=["'][A-Za-z]*(\d{1,12})""")
 _CELL_BYTES = 32
+
+logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of every empty column
 
 
 def read_workbook(content: Content) -> Table:
