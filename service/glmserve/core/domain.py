@@ -10,6 +10,7 @@ import numpy as np
 from glmserve.arrays import EPSILON, Bools, Floats
 from glmserve.core.families.family import Family, Terms
 from glmserve.core.links import Link
+from glmserve.core.rows import Totals
 
 # A predictor this near an edge, relative to the predictors' size, is on it.
 ON_EDGE = 1e-11
@@ -26,8 +27,8 @@ class End(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def ends(family: Family, link: Link) -> tuple[End, ...]:
-    means = max(family.means[0], link.means[0]), min(family.means[1], link.means[1])
+def ends(family: Family, link: Link, least: float = -math.inf) -> tuple[End, ...]:
+    means = max(family.means[0], link.means[0], least), min(family.means[1], link.means[1])
     if means[0] == -math.inf:
         return ()
     with np.errstate(all="ignore"):
@@ -48,9 +49,11 @@ class Domain:
     escapes: tuple[End, ...]
 
     @staticmethod
-    def of(family: Family, link: Link, mean: float, size: float) -> "Domain":
-        """From the response's mean and its root mean square."""
-        both = ends(family, link)
+    def of(family: Family, link: Link, totals: Totals) -> "Domain":
+        """Under the inverse link, the means of responses that are never negative do not cross the pole."""
+        weight = totals.weight or 1.0
+        mean, size = totals.response / weight, math.sqrt(totals.squares / weight)
+        both = ends(family, link, 0.0 if link.name == "inverse" and not totals.negatives else -math.inf)
         low, high = (both[0].mean, both[1].mean) if both else family.means
         if not low < mean < high or (mean == 0 and link.name == "inverse"):
             mean = (size or 1.0) / 10 if high == math.inf else min(max(mean, 0.1), 0.9)
@@ -104,18 +107,17 @@ class Domain:
         """The family's terms, with their limits on an edge and an infinite loss past it."""
         if not self.edges:
             return self.family.terms(self.link, response, predictor)
-        predictor, pinned, outside = self.confined(response, predictor)
-        loss, slope, curvature = self.family.terms(self.link, response, predictor)
+        inside, pinned, outside = self.confined(response, predictor)
+        loss, slope, curvature = self.family.terms(self.link, response, inside)
+        # A Tweedie zero presses on its edge with infinite force; a large one holds it as well. A stiff spring
+        # changes nothing along the edge, and keeps the information positive across it.
+        stiff = STIFF * self.weight()
+        slope = np.where(pinned, np.clip(slope, -stiff * self.room, stiff * self.room), slope)
         for edge in self.edges:
             loss[pinned & (response == edge.mean)] = 0.0
+        loss += slope * (predictor - inside)
         loss[outside] = math.inf
-        # A Tweedie zero presses on its edge with infinite force; a large one holds it as well.
-        most = STIFF * self.weight()
-        return Terms(
-            loss,
-            np.where(pinned, np.clip(slope, -most * self.room, most * self.room), slope),
-            lambda: np.where(pinned, np.clip(curvature(), 0, most), curvature()),
-        )
+        return Terms(loss, slope, lambda: np.where(pinned, stiff, curvature()))
 
     def expected(self, response: Floats, predictor: Floats) -> Floats:
         """Rows on an edge where it is infinite count for nothing here: they are constraints."""
@@ -124,6 +126,10 @@ class Domain:
         predictor, pinned, _ = self.confined(response, predictor)
         expected = self.family.expected(self.link, predictor)
         return np.where(pinned & (expected > STIFF * self.weight()), 0.0, expected)
+
+    def springs(self, response: Floats, predictor: Floats) -> Floats | float:
+        """The curvature that `terms` gives to rows on an edge."""
+        return self.confined(response, predictor)[1] * (STIFF * self.weight()) if self.edges else 0.0
 
     def means(self, predictor: Floats) -> Floats:
         """Rounding never takes a mean past its range."""

@@ -50,9 +50,7 @@ class Likelihood:
 
     @cached_property
     def domain(self) -> Domain:
-        totals = self.rows.totals
-        weight = totals.weight or 1.0
-        return Domain.of(self.family, self.link, totals.response / weight, math.sqrt(totals.squares / weight))
+        return Domain.of(self.family, self.link, self.rows.totals)
 
     @cached_property
     def is_linear(self) -> bool:
@@ -117,12 +115,13 @@ class Likelihood:
     def _noise(self, point: Point, information: Floats) -> float:
         """The loss that rounding in the predictor and the response makes."""
         terms = np.abs(information.diagonal()) @ np.square(point.coefficients[: len(information)])
-        return (4 * EPSILON) ** 2 * (self._size + float(terms))
+        return (4 * EPSILON) ** 2 * (self._size + min(float(terms), self._size / EPSILON))
 
     @cached_property
     def _size(self) -> float:
         """The response's own weighted square on the scale of the loss."""
-        return self.rows.totals.squares / float(self.family.variance(np.array([self.domain.mean]))[0])
+        totals, mean = self.rows.totals, self.domain.mean
+        return max(totals.squares, totals.weight * mean * mean) / float(self.family.variance(np.array([mean]))[0])
 
     @cached_property
     def _least_loss(self) -> float:
@@ -175,6 +174,7 @@ def _sums(
         return *sums, matrix.gram(outcome.weighted(curvature()))
     expected = domain.expected(outcome.response, predictor)
     pearson = outcome.weighted(squared_pearson(slope, expected))
+    expected += domain.springs(outcome.response, predictor)
     return *sums, matrix.gram(outcome.weighted(expected)), float(pearson.sum()), pearson.min(initial=math.inf)
 
 

@@ -63,9 +63,13 @@ def maximise(problem: Problem) -> Estimate:
         found, separation = len(separation.directions), separation.completed()
         if len(separation.directions) > found:
             setting, climb = _climbed(problem, whole, separation, SHORT)
-    climb = _reconditioned(_best_of_starts(setting, climb))
+    if not climb.solution.converged:
+        climb = climb.continued(climb.likelihood, FULL)
     if problem.has_free_shape:
         climb = _with_best_shape(climb, problem.sigma)
+    if (higher := _higher_peak(setting, climb)) is not None:
+        climb = _with_best_shape(higher, problem.sigma) if problem.has_free_shape else higher
+    climb = _reconditioned(climb)
     return _concluded(problem, whole, setting, separation, climb)
 
 
@@ -91,24 +95,20 @@ def _climbed(problem: Problem, whole: Setting, separation: Separation, goal: Goa
     return setting, Climb(likelihood, setting.survey.basis, bounds, solution)
 
 
-def _best_of_starts(setting: Setting, climb: Climb) -> Climb:
-    """Finish a slow climb. Where there may be several peaks, try further starts as the size allows."""
-    likelihood = climb.likelihood
-    count = 0
-    if not climb.solution.converged:
-        climb, count = climb.continued(likelihood, FULL), 1
+def _higher_peak(setting: Setting, climb: Climb) -> Climb | None:
+    """Further starts, if the climb failed; or if there may be several peaks, as many as the size allows."""
+    likelihood, best = climb.likelihood, climb.solution
+    count = 0 if best.converged else 3
     if not likelihood.is_convex and likelihood.rows.width:
-        count = max(count, min(12, 200_000 // (likelihood.rows.most * likelihood.rows.width + 1)))
-    if not count or (likelihood.is_convex and climb.solution.converged):
-        return climb
-    best = climb.solution
+        count = max(count, min(16, 200_000 // (likelihood.rows.most * likelihood.rows.width + 1)))
+    setting = replace(setting, likelihood=likelihood, point=None) if count else setting
     for guess in other_guesses(setting, count):
         if (start := setting.start(guess, climb.bounds)) is not None:
             step = ConstrainedStep.within(likelihood, climb.bounds)
             other = minimise(likelihood, step, start, setting.information, Goal(patience=100))
             margin = 1e-9 * best.point.loss * (1 if best.converged else -1 if other.converged else 0)
             best = other if other.point.loss < best.point.loss - margin else best
-    return replace(climb, solution=best)
+    return None if best is climb.solution else replace(climb, solution=best)
 
 
 def _reconditioned(climb: Climb) -> Climb:
@@ -137,7 +137,10 @@ def _reconditioned(climb: Climb) -> Climb:
 
 
 def _with_best_shape(climb: Climb, sigma: float | None) -> Climb:
-    latest = climb
+    """A perfect fit says nothing of the power."""
+    if climb.likelihood.family.has_sigma and not climb.likelihood.deviance(climb.solution.point):
+        return climb
+    latest = climb = climb if climb.likelihood.family.shape is None else climb.continued(replace(climb.likelihood, family=replace(climb.likelihood.family, shape=None)), FULL)
 
     def refit(family: Family) -> Floats:
         nonlocal latest

@@ -42,13 +42,14 @@ class Chunk(NamedTuple):
 
 @dataclass(frozen=True)
 class Totals:
-    """Rows, rows with their repeats, and weighted sums of 1, y and y^2."""
+    """Rows, rows with their repeats, weighted sums of 1, y and y^2, and rows with y below 0."""
 
     rows: int
     count: float
     weight: float
     response: float
     squares: float
+    negatives: int
     has_offset: bool
 
 
@@ -103,11 +104,12 @@ class Rows:
             response, rows = outcome.response, len(outcome.response)
             count = rows if outcome.frequencies is None else float(outcome.frequencies.sum())
             weight = rows if outcome.prior is None else float(outcome.prior.sum())
+            negatives = int(np.count_nonzero(response < 0))
             weighted, has_offset = outcome.weighted(response), outcome.offset is not None
-            return rows, count, weight, float(weighted.sum()), float(weighted @ response), has_offset
+            return rows, count, weight, float(weighted.sum()), float(weighted @ response), negatives, has_offset
 
-        rows, count, weight, response, squares, offsets = self.chunks.reduce(sums, add_each)
-        return Totals(int(rows), count, weight, response, squares, bool(offsets))
+        rows, count, weight, response, squares, negatives, offsets = self.chunks.reduce(sums, add_each)
+        return Totals(int(rows), count, weight, response, squares, int(negatives), bool(offsets))
 
     def gram(self) -> Floats:
         """X'WX under the prior weights."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from glmserve.arrays import Floats
 from glmserve.core.basis import Basis, Survey, survey
+from glmserve.core.domain import Domain
 from glmserve.core.families import FAMILIES
 from glmserve.core.likelihood import Likelihood, Need, Point
 from glmserve.core.links import IDENTITY
@@ -67,16 +68,20 @@ def prepare(likelihood: Likelihood, basis: Basis) -> Setting:
 
 
 def other_guesses(setting: Setting, count: int) -> Iterator[Floats]:
-    """Least squares on the link's scale: first plainly, then under ever more uneven random weights."""
-    linear = _on_link_scale(setting.likelihood)
-    for attempt in range(count):
+    """The first guess; then least squares on the link's scale, plainly and under working and random weights."""
+    domain = setting.likelihood.domain
+    yield from [setting.guess][:count]
+    for attempt in range(count - 1):
 
         def reweighted(chunk: Chunk, attempt: int = attempt) -> Outcome:
-            draws = np.random.default_rng(attempt).exponential(size=len(chunk.places))
-            return replace(chunk.outcome, weights=chunk.outcome.weighted(draws ** min(attempt, 8)))
+            outcome = _linked(domain, chunk.outcome)
+            weights = np.random.default_rng(attempt).exponential(size=len(chunk.places)) ** min(attempt // 2, 4)
+            if attempt % 2:
+                weights *= domain.family.expected(domain.link, outcome.response)
+            return replace(outcome, weights=outcome.weighted(weights))
 
-        rows = linear.rows.with_outcome(reweighted) if attempt else linear.rows
-        yield _least_squares(replace(linear, rows=rows).at(np.zeros(rows.width), Need.EXPECTED))
+        linear = Likelihood(setting.likelihood.rows.with_outcome(reweighted), FAMILIES["gaussian"], IDENTITY)
+        yield _least_squares(linear.at(np.zeros(linear.rows.width), Need.EXPECTED))
 
 
 def _surveyed(likelihood: Likelihood, basis: Basis) -> Setting:
@@ -89,7 +94,8 @@ def _surveyed(likelihood: Likelihood, basis: Basis) -> Setting:
     def look(working: Rows) -> Point:
         looked[:] = [replace(likelihood, rows=working)]
         if not level:
-            return _on_link_scale(looked[0]).at(np.zeros(working.width), Need.EXPECTED)
+            linked = working.with_outcome(lambda chunk: _linked(domain, chunk.outcome))
+            return Likelihood(linked, FAMILIES["gaussian"], IDENTITY).at(np.zeros(working.width), Need.EXPECTED)
         coefficients = np.zeros(working.width)
         coefficients[:has_intercept] = domain.predictor
         return looked[0].at(coefficients, Need.EXPECTED)
@@ -118,19 +124,13 @@ def _scaled_up(trial: Setting, likelihood: Likelihood) -> Setting:
     return Setting(likelihood, trial.survey, point.coefficients, solution.information * share, point)
 
 
-def _on_link_scale(likelihood: Likelihood) -> Likelihood:
-    """A linear model of the linked response, drawn in from the ends of its range."""
-    domain = likelihood.domain
+def _linked(domain: Domain, outcome: Outcome) -> Outcome:
+    """The response on the link's scale, drawn in from the ends of its range."""
     (low, high), typical = domain.range, domain.mean
-
-    def linked(chunk: Chunk) -> Outcome:
-        outcome = chunk.outcome
-        response = np.where(outcome.response <= low, low + (typical - low) / 4, outcome.response)
-        response = np.where(response >= high, high - (high - typical) / 4, response)
-        predictor = np.nan_to_num(domain.link.predictor(response), posinf=0.0, neginf=0.0)
-        return Outcome(predictor, outcome.prior, offset=outcome.offset)
-
-    return Likelihood(likelihood.rows.with_outcome(linked), FAMILIES["gaussian"], IDENTITY)
+    response = np.where(outcome.response <= low, low + (typical - low) / 4, outcome.response)
+    response = np.where(response >= high, high - (high - typical) / 4, response)
+    predictor = np.nan_to_num(domain.link.predictor(response), posinf=0.0, neginf=0.0)
+    return Outcome(predictor, outcome.prior, offset=outcome.offset)
 
 
 def _least_squares(origin: Point) -> Floats:
