@@ -39,7 +39,7 @@ class Gaussian(Family):
     def reaches(self, link: Link, response: Floats, mean: float) -> Bools:
         if link.name == "sqrt":
             return np.full(response.shape, mean == 0)
-        return response <= mean if mean == link.means[0] else response >= mean
+        return response <= mean if mean <= 0 else response >= mean
 
     def saturated(self, response: Floats, size: Floats, dispersion: float) -> Floats:
         return np.broadcast_to((np.log(size / dispersion) - LOG_TWO_PI) / 2, response.shape)
