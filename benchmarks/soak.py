@@ -180,7 +180,7 @@ def oversized() -> dict[str, tuple[str, Any]]:
         return "/fit", {"data": data, "model": {"formula": text}}
 
     return {
-        "DECODED_BYTES": ("/datasets", zeros(60_000_000, 20)),
+        "DECODED_BYTES": ("/datasets", zeros(20_000_000, 10)),
         "ROWS": ("/datasets", zeros(101_000_000, 1)),
         "COLUMNS": ("/datasets", pl.DataFrame(np.zeros((2, 60_000))).write_csv().encode()),
         "JSON_DEPTH": ("/fit", b'{"model": ' + b"[" * 10**6 + b"]" * 10**6 + b"}"),
@@ -196,7 +196,8 @@ def oversized() -> dict[str, tuple[str, Any]]:
 
 def limits(folder: Path) -> Iterator[Finding]:
     requests = oversized()
-    with service(folder) as (server, http):
+    # Under its default, the limit on memory would refuse the file before the one on decoded size.
+    with service(folder, max_decoded_bytes=1000 * MB) as (server, http):
         fit(http, table(100, 2).to_dict(as_series=False))
         process, idle = psutil.Process(server.process.pid), peak(server)
         process.rlimit(resource.RLIMIT_DATA, (process.memory_info().data + 500 * MB,) * 2)

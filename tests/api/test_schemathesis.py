@@ -39,12 +39,12 @@ def url(tmp_path_factory):
         assert [line for line in server.log() if line["event"] == "failure"] == []
 
 
-@pytest.mark.parametrize("mode", list(GenerationMode))
-@pytest.mark.parametrize("label", OPERATIONS)
+@pytest.mark.parametrize(
+    ("label", "mode"),
+    [(label, GenerationMode.POSITIVE) for label in OPERATIONS]
+    + [(label, GenerationMode.NEGATIVE) for label, found in OPERATIONS.items() if found.body or found.query],
+)
 def test_generated_requests(url, label, mode):
-    if mode == GenerationMode.NEGATIVE and not ("{" in label or "POST" in label):
-        mode = GenerationMode.POSITIVE
-
     @SEED
     @SLICE
     @given(OPERATIONS[label].as_strategy(mode))

@@ -6,13 +6,15 @@ from playwright.sync_api import expect
 
 from tests.api.support import LINE_CSV
 
+UPLOAD = {"name": "line.csv", "mimeType": "text/csv", "buffer": LINE_CSV}
+
 
 def execute(block):
     if block.locator(".btn-clear").count():
         block.locator(".btn-clear").click()
     block.locator("button.execute").click()
     status = block.locator(".live-responses-table tbody .response-col_status")
-    expect(status).to_have_text(re.compile(r"^20[0124]$"), timeout=30_000)
+    expect(status).to_have_text(re.compile(r"^20[0124]$"), timeout=20_000)
     return block.locator(".live-responses-table").inner_text()
 
 
@@ -36,10 +38,11 @@ def test_every_endpoint_succeeds_on_try_it_out(browser, start_server):
         choice = block.locator(".body-param-content-type select")
         for media_type in choice.locator("option").all_inner_texts()[1:]:
             choice.select_option(media_type)
+            if media_type == "application/octet-stream":
+                block.locator("input[type=file]").set_input_files(UPLOAD)
             execute(block)
         if block.get_attribute("id").endswith("-fit"):
-            upload = {"name": "line.csv", "mimeType": "text/csv", "buffer": LINE_CSV}
-            block.locator("input[type=file]").set_input_files(upload)
+            block.locator("input[type=file]").set_input_files(UPLOAD)
             block.locator("tr[data-property-name=formula] input[type=text]").fill("y ~ x")
             page.wait_for_timeout(500)  # Swagger UI takes typed text after a pause.
             assert '"n_observations": 3' in execute(block)

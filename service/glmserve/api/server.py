@@ -1,5 +1,6 @@
 """Sockets and worker processes. The supervising process loads neither FastAPI nor the mathematics."""
 
+import gc
 import ipaddress
 import logging
 import multiprocessing
@@ -105,7 +106,10 @@ def _work(settings: Settings, listener: socket.socket) -> None:
         import uvicorn
 
         from glmserve.api.app import create_app
+        from glmserve.operations.registry import OPERATIONS
 
+        for operation in OPERATIONS.values():
+            _ = operation.function  # Loaded now, so that no request waits for it.
         app = create_app(settings)
     except Exception as error:  # No request has been read, so the message quotes none.
         reason = error if isinstance(error, GlmserveError) else repr(error)
@@ -135,6 +139,7 @@ def _work(settings: Settings, listener: socket.socket) -> None:
     # uvicorn raises the signal again once it has drained. A clean stop should end with status 0.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
+    gc.freeze()  # Later collections need not walk the libraries.
     server.run([listener])
 
 

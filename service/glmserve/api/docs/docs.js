@@ -1,7 +1,7 @@
 // Swagger UI, with what its examples need in order to succeed: a file, a dataset, a job.
 
 const HINT =
-  "On this page, an upload with no file chosen sends [example.csv](/docs/example.csv), and the id " +
+  "On this page, a form with no file chosen sends [example.csv](/docs/example.csv), and the id " +
   "`example` makes an example dataset or job and uses it. There is also [a page to see the fit](/).";
 
 const exampleFile = async () => new File([await (await fetch("/docs/example.csv")).blob()], "example.csv");
@@ -29,13 +29,8 @@ async function completeExample(request) {
     const id = await makeExample(named[1], request.headers.Authorization);
     request.url = request.url.replace(named[0], `/${named[1]}/${id}`);
   }
-  if (request.method !== "POST") return request;
-  const type = request.headers["Content-Type"] ?? "";
-  if (type === "application/octet-stream" && !(request.body instanceof Blob)) {
-    request.body = await exampleFile();
-  } else if (request.body instanceof FormData || type.startsWith("multipart/")) {
-    if (!(request.body instanceof FormData)) request.body = new FormData();
-    if (!(request.body.get("data") instanceof Blob)) request.body.set("data", await exampleFile());
+  if (request.body instanceof FormData && !(request.body.get("data") instanceof Blob)) {
+    request.body.set("data", await exampleFile());
   }
   return request;
 }
@@ -48,6 +43,7 @@ fetch("/openapi.json")
       spec,
       dom_id: "#api",
       deepLinking: true,
+      defaultModelsExpandDepth: 0,
       validatorUrl: null,
       displayRequestDuration: true,
       requestInterceptor: completeExample,
