@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from glmserve.arrays import EPSILON, Floats, Ints
+from glmserve.arrays import EPSILON, Bools, Floats, Ints
 from glmserve.core.likelihood import Need, Point
 from glmserve.core.matrix import Matrix
 from glmserve.core.rows import Chunk, Rows
@@ -170,18 +170,26 @@ def _shifted(basis: Basis, rows: Rows, gram: Floats) -> Basis | None:
     far[0] = False
     if not far.any():
         return None
-    far &= rows.chunks.reduce(_largest, np.maximum) > 0
+    far &= rows.chunks.reduce(_dense, np.minimum)
     return replace(basis, shift=(np.where(far, means / scales, 0.0), scales)) if far.any() else None
 
 
 def _largest(chunk: Chunk) -> Floats:
-    """The largest magnitude in each numeric column, and 0 for the others."""
+    """The largest magnitude in each column that holds numbers, and 0 for the others."""
     matrix = chunk.matrix()
     largest = np.zeros(matrix.width)
     for panel in matrix.dense:
         values = panel.values
         largest[panel.columns] = np.maximum(values.max(axis=1, initial=0.0), -values.min(axis=1, initial=0.0))
+    for block in matrix.coded:
+        if block.values is not None:
+            largest[block.columns[block.columns >= 0]] = np.abs(block.values).max(initial=0.0)
     return largest
+
+
+def _dense(chunk: Chunk) -> Bools:
+    matrix = chunk.matrix()
+    return np.isin(np.arange(matrix.width), [column for panel in matrix.dense for column in panel.columns])
 
 
 def _weak_columns(gram: Floats) -> tuple[Ints, Floats]:

@@ -182,7 +182,7 @@ class Matrix:
         return self._renumbered(places, len(columns))
 
     def shifted(self, centres: Floats, scales: Floats) -> "Matrix":
-        """(x - centre) * scale for each numeric column."""
+        """(x - centre) * scale for each column. Only dense ones can have a centre."""
         dense = []
         for panel in self.dense:
             values, centre, scale = panel.values, centres[panel.columns], scales[panel.columns]
@@ -191,7 +191,13 @@ class Matrix:
             if (scale != 1).any():
                 values = values * scale[:, None]
             dense.append(Dense(values, panel.columns))
-        return Matrix(self.n_rows, self.width, self.intercept, dense, self.coded)
+        coded = [
+            replace(block, values=block.scaled(factors[block.codes]))
+            if ((factors := np.where(block.columns < 0, 1.0, scales[block.columns])) != 1).any()
+            else block
+            for block in self.coded
+        ]
+        return Matrix(self.n_rows, self.width, self.intercept, dense, coded)
 
     def replaced(self, columns: Ints, combinations: Floats) -> "Matrix":
         """Each of some columns exchanged for a linear combination of all."""

@@ -1,0 +1,16 @@
+"""A slice of the sweep. The whole of it: SWEEP_PROBLEMS=5000 make test ARGS=tests/sweep"""
+
+import os
+
+import pytest
+
+from tests.sweep.oracle import faults
+from tests.sweep.problems import case
+
+BATCH = 63
+
+
+@pytest.mark.parametrize("first", range(0, int(os.environ.get("SWEEP_PROBLEMS", 6 * BATCH)), BATCH))
+def test_random_problems_are_solved(first):
+    found = {seed: faults(case(seed))[1] for seed in range(first, first + BATCH)}
+    assert {seed: each for seed, each in found.items() if each} == {}
