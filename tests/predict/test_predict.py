@@ -225,3 +225,22 @@ def test_refusals(formula, parameters, fields, words):
 def test_partitioned_data_is_refused_with_the_reason():
     with pytest.raises(Impossible, match="every row"):
         declared(Partitioned(DATA, [10]), "y ~ 0 + x", {"x": 1})
+
+
+def test_limits_of_counts_from_tiny_means_to_vast_ones():
+    def limits(x, theta):
+        parameters, include = {"x": 1, "theta": theta}, ["prediction_interval"]
+        reply = declared({"x": x}, "y ~ 0 + x", parameters, include, family="negative_binomial")
+        return [reply["prediction_lower"], reply["prediction_upper"]]
+
+    x, tails = np.linspace(-8, 12, 50), [[0.025], [0.975]]
+    for theta in (0.05, 1, 300):
+        assert_allclose(limits(x, theta), stats.nbinom.ppf(tails, theta, theta / (theta + np.exp(x))))
+    assert_allclose(limits([24], 1), np.exp(24) * stats.expon.ppf(tails), rtol=1e-3)
+
+
+def test_a_fit_without_errors_gets_plain_quantiles_and_says_so():
+    model = fitted(DATA, "amount ~ x") | {"covariance_root": None, "dispersion": None}
+    reply = call("predict", {"x": [1]}, fitted_model=model, include=["prediction_interval"])
+    assert_allclose(reply["prediction_upper"], stats.norm.ppf(0.975, reply["mean"], model["sigma"]))
+    assert (reply["lower"], codes(reply)) == ([None], ["no_standard_errors"])

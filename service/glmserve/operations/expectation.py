@@ -66,7 +66,7 @@ def require_distribution(known: Known, purpose: str) -> None:
     family = known.predictor.family
     if family.quasi:
         other = "binomial" if family.name in response.BINOMIALS else "poisson or negative_binomial"
-        detail = f"{family.name} gives a mean and a variance but no distribution, which {purpose} needs. Use {other}."
+        detail = f"{family.name} defines no distribution, which {purpose} needs. Use {other}."
         raise Impossible("no_distribution", detail, "model.family")
     if known.lacking:
         raise missing_parameters(known.lacking)

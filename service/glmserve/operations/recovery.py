@@ -18,7 +18,7 @@ from glmserve.errors import Impossible, Notice
 from glmserve.operations.fit import predictor_of
 from glmserve.operations.fitted_model import Known
 from glmserve.operations.measures import number
-from glmserve.operations.problem import Posed, _bounds, family_and_link, parameter_values
+from glmserve.operations.problem import Posed, _bounds, _checked_responses, family_and_link, parameter_values
 from glmserve.operations.solution import solve
 from glmserve.parts import Resident
 from glmserve.schemas.fit import Inference
@@ -98,10 +98,8 @@ def _posed(known: Known, matrix: Matrix, outcome: Outcome) -> Posed:
 
 def _refit(posed: Posed) -> Floats | str:
     """The estimates and their margins, or why there are none. A term that selection drops counts as 0."""
-    totals = posed.problem.rows.totals
-    if not totals.squares + totals.weight < 1e290:
-        return "with draws too large to fit"
     try:
+        _checked_responses(posed.problem.rows, posed.problem.family, posed.design.response)
         solved = solve(posed)
     except Impossible as error:
         return f"refused as {error.code}"

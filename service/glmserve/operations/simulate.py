@@ -54,6 +54,11 @@ def simulate(source: Source | None, spec: SimulateSpec) -> SimulateReply:
     picks = origins[drawn]
     mean = predictor.link.mean(linear)
     law = prediction.law_of(predictor, mean[picks], size[picks])
+    variance = law.dispersion * predictor.family.variance(law.mean) / law.size
+    if not np.isfinite(variance).all():
+        row = picks[np.isfinite(variance).argmin()] + 1
+        detail = f"The variance of row {row} is too large to draw from. Check the parameters and the units."
+        raise Impossible("overflow", detail, "data")
 
     def as_rows(values: Floats) -> Floats:
         """Successes where there are trials, of which there may be none."""
