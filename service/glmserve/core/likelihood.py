@@ -95,9 +95,8 @@ class Likelihood:
     def deviance(self, point: Point) -> float:
         """Exactly 0 where it is only rounding."""
         information = np.zeros((0, 0)) if point.information is None else point.information
-        return (
-            0.0 if point.loss <= self.family.has_sigma * self._noise(point, information) else 2 * point.loss
-        )
+        hidden = self._noise(point, information) + _pressed(point) if self.family.has_sigma else 0.0
+        return 0.0 if point.loss <= hidden else 2 * point.loss
 
     def typical_diagonal(self) -> Floats:
         return self.rows.gram().diagonal() * self.domain.weight()
@@ -105,12 +104,9 @@ class Likelihood:
     def resolution(self, point: Point, information: Floats) -> tuple[float, float]:
         """The Newton decrement that counts as zero, and the change of loss that rounding can hide."""
         totals, loss, noise = self.rows.totals, abs(point.loss), self._noise(point, information)
-        dispersion = (loss if self.family.has_sigma else min(totals.weight, totals.count)) / (
-            totals.count or 1
-        )
-        return 1e-16 * dispersion + 4 * noise, 16 * EPSILON * (loss + self._size) + 2 * math.sqrt(
-            noise * loss
-        )
+        spread = loss if self.family.has_sigma else min(totals.weight, totals.count)
+        rounding = 16 * EPSILON * (loss + self._size) + 2 * math.sqrt(noise * loss) + _pressed(point)
+        return 1e-16 * spread / (totals.count or 1) + 4 * noise, rounding
 
     def _noise(self, point: Point, information: Floats) -> float:
         """The loss that rounding in the predictor and the response makes."""
@@ -121,7 +117,9 @@ class Likelihood:
     def _size(self) -> float:
         """The response's own weighted square on the scale of the loss."""
         totals, mean = self.rows.totals, self.domain.mean
-        return max(totals.squares, totals.weight * mean * mean) / float(self.family.variance(np.array([mean]))[0])
+        return max(totals.squares, totals.weight * mean * mean) / float(
+            self.family.variance(np.array([mean]))[0]
+        )
 
     @cached_property
     def _least_loss(self) -> float:
@@ -159,6 +157,11 @@ def linear_predictor(matrix: Matrix, outcome: Outcome, coefficients: Floats) -> 
 def squared_pearson(slope: Floats, expected: Floats) -> Floats:
     """(y - mean)^2 / V(mean), from terms that keep their digits in the tails."""
     return np.asarray(np.divide(slope, expected, out=np.zeros(len(slope)), where=expected > 0) * slope)
+
+
+def _pressed(point: Point) -> float:
+    """Against a constraint the gradient is not 0, so rounding the coefficients moves the loss."""
+    return 16 * EPSILON * float(np.abs(point.gradient) @ np.abs(point.coefficients))
 
 
 def _sums(

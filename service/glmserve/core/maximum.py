@@ -17,7 +17,7 @@ from glmserve.core.problem import Problem
 from glmserve.core.refinement import refined
 from glmserve.core.rows import Chunk
 from glmserve.core.separation import Separation, is_certainly_finite
-from glmserve.core.solver.constraints import ConstrainedStep, Limits
+from glmserve.core.solver.constraints import ConstrainedStep, Limits, crossing
 from glmserve.core.solver.newton import Goal, Solution, minimise
 from glmserve.core.solver.start import Setting, other_guesses, prepare
 from glmserve.core.triangular import cholesky, reciprocal_condition
@@ -100,14 +100,23 @@ def _higher_peak(setting: Setting, climb: Climb) -> Climb | None:
     likelihood, best = climb.likelihood, climb.solution
     count = 0 if best.converged else 3
     if not likelihood.is_convex and likelihood.rows.width:
-        count = max(count, min(16, 200_000 // (likelihood.rows.most * likelihood.rows.width + 1)))
-    setting = replace(setting, likelihood=likelihood, point=None) if count else setting
-    for guess in other_guesses(setting, count):
-        if (start := setting.start(guess, climb.bounds)) is not None:
-            step = ConstrainedStep.within(likelihood, climb.bounds)
-            other = minimise(likelihood, step, start, setting.information, Goal(patience=100))
-            margin = 1e-9 * best.point.loss * (1 if best.converged else -1 if other.converged else 0)
-            best = other if other.point.loss < best.point.loss - margin else best
+        count = max(count, min(32, 200_000 // (likelihood.rows.most * likelihood.rows.width + 1)))
+    setting, agreed = replace(setting, likelihood=likelihood, point=None) if count else setting, 0
+    for attempt, guess in enumerate(other_guesses(setting, count)):
+        if (start := setting.start(guess, climb.bounds)) is None:
+            continue
+        if likelihood.domain.edges and attempt % 2 == 0:
+            # An edge may be a peak of its own, so half of the climbs keep off it at first.
+            away = ConstrainedStep(climb.bounds, crossing(likelihood, 0.03 * likelihood.domain.room, 0.0))
+            start = minimise(likelihood, away, start, setting.information, Goal(8, 1e12, Need.GRADIENT)).point
+        step = ConstrainedStep.within(likelihood, climb.bounds)
+        other = minimise(likelihood, step, start, setting.information, Goal(patience=60))
+        gain, margin = best.point.loss - other.point.loss, 1e-9 * abs(best.point.loss)
+        if gain > (margin if best.converged else -margin * other.converged):
+            best = other
+        agreed += abs(gain) <= margin
+        if agreed > attempt >= 7:
+            break
     return None if best is climb.solution else replace(climb, solution=best)
 
 
@@ -140,7 +149,13 @@ def _with_best_shape(climb: Climb, sigma: float | None) -> Climb:
     """A perfect fit says nothing of the power."""
     if climb.likelihood.family.has_sigma and not climb.likelihood.deviance(climb.solution.point):
         return climb
-    latest = climb = climb if climb.likelihood.family.shape is None else climb.continued(replace(climb.likelihood, family=replace(climb.likelihood.family, shape=None)), FULL)
+    latest = climb = (
+        climb
+        if climb.likelihood.family.shape is None
+        else climb.continued(
+            replace(climb.likelihood, family=replace(climb.likelihood.family, shape=None)), FULL
+        )
+    )
 
     def refit(family: Family) -> Floats:
         nonlocal latest

@@ -44,11 +44,15 @@ def pose(
     source: Source, model: Model, groups: Mapping[str, str] = {}, alongside: Sequence[Model] = ()
 ) -> Posed:
     """`groups` are further columns by purpose; only rows that the models `alongside` can use are retained."""
-    family, link = family_and_link(model)
     penalty = model.regularisation
     if isinstance(penalty, Shrinkage) and isinstance(penalty.folds, str):
         groups = {**groups, "fold": penalty.folds}
-    design = prepare(source, with_link(model), groups, [with_link(other) for other in alongside])
+    return pose_design(prepare(source, with_link(model), groups, [with_link(other) for other in alongside]))
+
+
+def pose_design(design: Design) -> Posed:
+    model = design.model
+    family, link = family_and_link(model)
     rows = Rows.of(design.pieces, design.n_rows, len(design.names), design.intercept)
     responses = _checked_responses(rows, family, design.response)
     notices = design.notices
@@ -170,7 +174,11 @@ def _checked_responses(rows: Rows, family: Family, name: str) -> _Responses:
         )
         raise Impossible("invalid_response", detail, "model.family")
     totals = rows.totals
-    if not totals.squares + totals.weight < 1e290 or 0 < abs(totals.response) < 1e-140:
+    size = np.array(
+        [max(math.sqrt(totals.squares / totals.weight), abs(totals.response) / totals.weight) or 1.0]
+    )
+    magnitudes = [totals.weight, size[0] ** 2, *([] if is_binomial else family.variance(size))]
+    if not all(1e-200 < magnitude < 1e200 for magnitude in magnitudes):
         detail = f"{quoted(name)} or its weights are too large or too small to square. Rescale them."
         raise Impossible("overflow", detail, "data")
     return responses

@@ -10,15 +10,14 @@ from glmserve.control import Stage, require
 from glmserve.core.inference.wald import critical, lengths
 from glmserve.core.matrix import Matrix
 from glmserve.core.outcome import Outcome
-from glmserve.core.problem import Problem
 from glmserve.core.recovery import batch_fitter
-from glmserve.core.rows import Piece, Rows
+from glmserve.core.rows import Piece
 from glmserve.design.prepare import Design
 from glmserve.errors import Impossible, Notice
 from glmserve.operations.fit import predictor_of
 from glmserve.operations.fitted_model import Known
 from glmserve.operations.measures import number
-from glmserve.operations.problem import Posed, _bounds, _checked_responses, family_and_link, parameter_values
+from glmserve.operations.problem import Posed, pose_design
 from glmserve.operations.solution import solve
 from glmserve.parts import Resident
 from glmserve.schemas.fit import Inference
@@ -61,7 +60,7 @@ def recover(
             good = np.asarray(np.isfinite(found[:, 0]).all(axis=1) & (together is not None))
             stage.advance(int(good.sum()))
             for index in np.flatnonzero(~good):
-                refitted = _refit(_posed(known, matrix, replace(outcome, response=responses[index])))
+                refitted = _refit(known, matrix, replace(outcome, response=responses[index]))
                 if isinstance(refitted, str):
                     failures[refitted] = failures.get(refitted, 0) + 1
                 else:
@@ -76,7 +75,6 @@ def recover(
 
 def _posed(known: Known, matrix: Matrix, outcome: Outcome) -> Posed:
     model, formula, encoding, layout, _ = known.blueprint
-    family, link = family_and_link(model)
     design = Design(
         names=layout.names,
         intercept=layout.intercept,
@@ -90,16 +88,13 @@ def _posed(known: Known, matrix: Matrix, outcome: Outcome) -> Posed:
         notices=(),
         pieces=Resident([Piece(matrix, outcome, None, 0)]),
     )
-    rows = Rows.of(design.pieces, matrix.n_rows, matrix.width, layout.intercept)
-    problem = Problem(rows, family, link, bounds=_bounds(model, layout.names, family))
-    held = parameter_values(model.fixed, layout.names, family, "model.fixed")
-    return Posed(design, problem.holding(held), outcome.trials is not None or known.weights_are_trials, ())
+    return pose_design(design)
 
 
-def _refit(posed: Posed) -> Floats | str:
+def _refit(known: Known, matrix: Matrix, outcome: Outcome) -> Floats | str:
     """The estimates and their margins, or why there are none. A term that selection drops counts as 0."""
     try:
-        _checked_responses(posed.problem.rows, posed.problem.family, posed.design.response)
+        posed = _posed(known, matrix, outcome)
         solved = solve(posed)
     except Impossible as error:
         return f"refused as {error.code}"

@@ -29,7 +29,7 @@ def refit_together(estimate: Estimate, columns: Ints, values: Floats) -> tuple[F
         across = normals[active]
         return loss, gradient - (across @ (gradient[:, None] @ across).swapaxes(1, 2))[..., 0]
 
-    top = Point(estimate.working, Need.GRADIENT, estimate.deviance / 2, estimate.working)
+    top = Point(estimate.working, Need.GRADIENT, estimate.deviance / 2, np.zeros(len(root)))
     finest, rounding = likelihood.resolution(top, np.diag(1 / np.square(root).sum(axis=1)))
     base = likelihood.at(estimate.working, Need.GRADIENT).loss
     active, lengths = np.arange(len(places)), np.ones(len(places))
