@@ -27,6 +27,18 @@ class Unreadable(GlmserveError):
     status = 400
 
 
+class Unauthorised(GlmserveError):
+    """The key is missing or wrong."""
+
+    status = 401
+
+
+class Forbidden(GlmserveError):
+    """The service does not answer to that host name or origin."""
+
+    status = 403
+
+
 class NotFound(GlmserveError):
     """No dataset or job has that id."""
 

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from glmserve.api.problems import Forbidden, Unauthorised
-from glmserve.errors import quoted
+from glmserve.errors import Forbidden, Unauthorised, quoted
 from glmserve.settings import Settings
 
 _OPEN_PATHS = ("/", "/health", "/docs", "/openapi.json")

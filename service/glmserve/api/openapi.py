@@ -49,8 +49,8 @@ _DATA = {
 _PREFER = {
     "name": "Prefer",
     "in": "header",
-    "description": "`respond-async` runs the work as a job.",
-    "schema": {"type": "string", "enum": ["respond-async"]},
+    "description": "`respond-async` runs the work as a job; with `wait=N`, only if it outlasts N seconds.",
+    "schema": {"type": "string", "enum": ["respond-async", "respond-async, wait=1"]},
 }
 
 

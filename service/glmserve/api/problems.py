@@ -11,14 +11,6 @@ PROBLEM = "application/problem+json"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
 
 
-class Unauthorised(GlmserveError):
-    status = 401
-
-
-class Forbidden(GlmserveError):
-    status = 403
-
-
 class WrongMethod(GlmserveError):
     status = 405
 

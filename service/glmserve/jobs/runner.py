@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from glmserve.control import Progress, Run, running
+from glmserve.control import Progress, Run, checkpoint, running
 from glmserve.errors import Cancelled, PastLimit, Unavailable
 from glmserve.jobs.store import JobStore
 from glmserve.logs import as_refusal
@@ -23,6 +23,10 @@ class _Held:
     reported: Progress | None = None
 
 
+def _cancelled() -> Cancelled:
+    return Cancelled("cancelled", "The job was cancelled.")
+
+
 class JobRunner:
     def __init__(self, settings: Settings, store: JobStore) -> None:
         self._settings, self._store = settings, store
@@ -37,7 +41,47 @@ class JobRunner:
         self, operation: str, media_type: str, work: Callable[[], bytes], release: Callable[[], None]
     ) -> str:
         """Queue the work and give the job's id. `release` is called once the work's input is not needed."""
-        run = Run(self._settings)
+        return self._queue(operation, media_type, work, release, Run(self._settings))
+
+    def attempt(
+        self,
+        operation: str,
+        media_type: str,
+        work: Callable[[], bytes],
+        release: Callable[[], None],
+        seconds: float,
+    ) -> bytes | str:
+        """The result if it comes within `seconds`. Otherwise the id of the job that it goes on as."""
+        run, give_up = Run(self._settings), time.monotonic() + seconds
+        thread = ThreadPoolExecutor(1, "attempt")
+        begun = thread.submit(running(run)(work))
+        thread.shutdown(wait=False)
+
+        def again() -> bytes:
+            wait([begun])
+            return work()
+
+        try:
+            while time.monotonic() < give_up:
+                if wait([begun], _POLL_SECONDS).done:
+                    return begun.result()
+                checkpoint()
+            if len(self._held) < self._settings.max_running_jobs:
+                return self._queue(operation, media_type, begun.result, release, run)
+        except BaseException:
+            run.stop = _cancelled()
+            raise
+        run.stop = _cancelled()  # Every place is taken, so it must wait its turn.
+        return self.submit(operation, media_type, again, release)
+
+    def _queue(
+        self,
+        operation: str,
+        media_type: str,
+        work: Callable[[], bytes],
+        release: Callable[[], None],
+        run: Run,
+    ) -> str:
         with self._lock:
             if len(self._held) >= self._settings.max_running_jobs + self._settings.max_queued_jobs:
                 raise Unavailable(
@@ -97,7 +141,7 @@ class JobRunner:
         for job_id, held in list(self._held.items()):
             progress = held.run.progress
             if job_id not in wanted:
-                held.run.stop = Cancelled("cancelled", "The job was cancelled.")
+                held.run.stop = _cancelled()
                 held.future.cancel()
             elif held.future.done() and (error := held.future.exception()):
                 self._store.fail(job_id, as_refusal(error, job_id=job_id))

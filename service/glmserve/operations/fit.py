@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from glmserve.arrays import Floats
+from glmserve.arrays import Floats, Ints
 from glmserve.core.inference import diagnostics, nested, robust
 from glmserve.core.inference.profile import Profile
 from glmserve.core.inference.regions import depth, intervals
@@ -19,9 +19,10 @@ from glmserve.operations.measures import measures, number
 from glmserve.operations.notices import fit_notices
 from glmserve.operations.problem import family_and_link, pose
 from glmserve.operations.solution import Solved, solve
-from glmserve.schemas.fit import FitReply, FitSpec, Inference
+from glmserve.schemas.fit import FitReply, FitSpec, Inference, Residuals
 from glmserve.schemas.model import Shrinkage
 from glmserve.tables.table import Source, Table
+from glmserve.tables.write import spread
 
 FEW_CLUSTERS = 30
 
@@ -36,7 +37,12 @@ def fit(source: Source, spec: FitSpec) -> FitReply:
         raise Impossible("one_cluster", "Clustered errors need two clusters or more.", "inference.cluster")
     solved = solve(posed, "path" in spec.include)
     estimate, design = solved.estimate, solved.posed.design
-    notices = fit_notices(solved)
+    # Robust errors allow for overdispersion.
+    notices = [
+        each
+        for each in fit_notices(solved)
+        if each.code != "overdispersion" or inference.covariance == "model"
+    ]
     if n_clusters is not None and n_clusters < FEW_CLUSTERS:
         notices.append(
             Notice("few_clusters", f"With {n_clusters} clusters, clustered errors tend to be too small.")
@@ -72,8 +78,11 @@ def fit(source: Source, spec: FitSpec) -> FitReply:
     }
     if estimate.family.shape_name:
         reply[estimate.family.shape_name] = number(estimate.family.shape)
+    size = predictor.null.size + (0 if predictor.root is None else predictor.root.size)
+    rows = slice(None) if spec.sample is None else spread(source.n_rows, spec.sample)
     for extra in dict.fromkeys(spec.include):
-        reply[extra] = _extra(extra, solved, predictor, table, source.n_rows)
+        if extra != "fitted_model" or size <= (spec.fitted_model_limit or size):
+            reply[extra] = _extra(extra, solved, predictor, table, source.n_rows, rows)
     return FitReply.model_validate(reply)
 
 
@@ -121,25 +130,22 @@ def _table(solved: Solved, predictor: Predictor, inference: Inference, notices: 
     return table._replace(lower=ends[:, 0], upper=ends[:, 1])
 
 
-def _extra(name: str, solved: Solved, predictor: Predictor, table: Wald, n_rows: int) -> Any:
+def _extra(
+    name: str, solved: Solved, predictor: Predictor, table: Wald, n_rows: int, rows: Ints | slice
+) -> Any:
     estimate, design = solved.estimate, solved.posed.design
     effects = np.array([estimate.values(), table.lower, table.upper])
     match name:
         case "fitted":
-            return diagnostics.fitted(estimate, n_rows)
+            return diagnostics.fitted(estimate, n_rows)[rows]
         case "residuals":
-            weights_are_trials = solved.posed.grouped and not estimate.problem.rows.chunks.reduce(
-                lambda chunk: chunk.outcome.trials is not None
-            )
-            quantile = diagnostics.quantile_residuals(
-                estimate, diagnostics.fitted(estimate, n_rows), weights_are_trials
-            )
-            response, pearson, deviance = diagnostics.residuals(estimate, n_rows)
-            return {"response": response, "pearson": pearson, "deviance": deviance, "quantile": quantile}
+            means = diagnostics.fitted(estimate, n_rows)
+            quantile = diagnostics.quantile_residuals(estimate, means, solved.posed.grouped)
+            kinds = (*diagnostics.residuals(estimate, n_rows), quantile)
+            return {kind: each[rows] for kind, each in zip(Residuals.model_fields, kinds, strict=True)}
         case "influence":
-            return dict(
-                zip(("leverage", "cooks_distance"), diagnostics.influence(estimate, n_rows), strict=True)
-            )
+            leverage, distance = diagnostics.influence(estimate, n_rows)
+            return {"leverage": leverage[rows], "cooks_distance": distance[rows]}
         case "covariance":
             known = np.isfinite(table.std_error)
             products = np.nan if predictor.root is None else predictor.root @ predictor.root.T

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import PositiveInt
+
 from glmserve.schemas.base import Grid, Level, Note, Reply, Request, Vector, on_request
 from glmserve.schemas.fitted_model import FittedModel
 from glmserve.schemas.model import Model
@@ -10,7 +12,15 @@ Status = Literal["converged", "boundary", "separated", "not_converged"]
 State = Literal["estimated", "fixed", "aliased", "at_bound", "diverges_up", "diverges_down", "undetermined"]
 Covariance = Literal["model", "hc0", "hc1", "hc2", "hc3", "cluster"]
 FitExtra = Literal[
-    "fitted", "residuals", "influence", "covariance", "standardised", "ratios", "anova", "path", "fitted_model"
+    "fitted",
+    "residuals",
+    "influence",
+    "covariance",
+    "standardised",
+    "ratios",
+    "anova",
+    "path",
+    "fitted_model",
 ]
 
 
@@ -34,6 +44,10 @@ class FitSpec(Request):
     inference: Inference = Inference()
     include: list[FitExtra] = []
     """Further fields for the reply."""
+    sample: PositiveInt | None = None
+    """Give the values per row for at most this many rows: those of /datasets/{id}/rows at that `limit`."""
+    fitted_model_limit: PositiveInt | None = None
+    """Leave `fitted_model` out if its matrices, which grow as the coefficients squared, hold more numbers."""
 
 
 class Coefficient(Reply):

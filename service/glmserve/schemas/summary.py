@@ -4,8 +4,16 @@ import textwrap
 
 from glmserve.schemas.fit import FitReply
 
+Rows = list[list[str]]
+
 
 def summary(reply: FitReply) -> str:
+    blocks = [each if isinstance(each, str) else "\n".join(_aligned(each)) for each in sections(reply)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def sections(reply: FitReply) -> list[str | Rows]:
+    """Paragraphs, and tables whose first row is the header."""
     model, inference, penalty = reply.model, reply.inference, reply.regularisation
     dropped = f" ({reply.n_dropped:,} dropped)" if reply.n_dropped else ""
     lines = [
@@ -30,7 +38,8 @@ def summary(reply: FitReply) -> str:
         ]
         for row in reply.coefficients
     ]
-    lines += ["", *_aligned([header, *rows]), ""]
+    blocks: list[str | Rows] = ["\n".join(lines), [header, *rows]]
+    lines = []
     if (inference.covariance, inference.intervals) != ("model", "wald"):
         lines.append(f"{inference.covariance} covariance, {inference.intervals} intervals")
     lines += filter(
@@ -40,21 +49,29 @@ def summary(reply: FitReply) -> str:
             _figures(**{"log-likelihood": reply.log_likelihood}, AIC=reply.aic, BIC=reply.bic),
             _figures(
                 deviance=reply.deviance,
-                null=reply.null_deviance,
-                explained=reply.deviance_explained,
+                **{"null deviance": reply.null_deviance, "share explained": reply.deviance_explained},
                 **{"residual df": reply.df_residual},
             ),
         ],
     )
+    blocks.append("\n".join(lines))
+    ratio = "odds ratio" if model.link == "logit" else "ratio"
+    for title, effects in ((ratio, reply.ratios), ("per std dev", reply.standardised)):
+        if effects:
+            rows = [
+                [_visible(row.name), *map(_figure, (row.estimate, row.lower, row.upper)), ""]
+                for row in effects
+            ]
+            blocks.append([["", title, *header[-3:]], *rows])
     if reply.anova:
         tests = [
             [_visible(test.term), str(test.df), _figure(test.statistic), _figure(test.p_value, 3), ""]
             for test in reply.anova
         ]
-        lines += ["", *_aligned([["", "df", "statistic", "p value", ""], *tests])]
+        blocks.append([["type II tests", "df", "statistic", "p value", ""], *tests])
     for note in reply.warnings:
-        lines += ["", textwrap.fill(f"warning ({note.code}): {_visible(note.message)}", 100)]
-    return "\n".join(lines) + "\n"
+        blocks.append(textwrap.fill(f"warning ({note.code}): {_visible(note.message)}", 100))
+    return blocks
 
 
 def _figure(value: float | None, digits: int = 6) -> str:
@@ -65,7 +82,7 @@ def _figures(**values: float | None) -> str:
     return ", ".join(f"{name} {_figure(value)}" for name, value in values.items() if value is not None)
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
+def _aligned(rows: Rows) -> list[str]:
     """The first and last columns to the left, the numbers between them to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [

@@ -18,6 +18,7 @@ from glmserve.api.service import Service, service_of
 from glmserve.operations.registry import OPERATIONS, Operation
 
 _ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
+_WAIT = re.compile(r"(?:^|,)\s*wait\s*=\s*0*([1-9][0-9]{0,8})\s*(?:$|[,;])", re.IGNORECASE)
 
 
 class _RawRoute(APIRoute):
@@ -43,8 +44,12 @@ def _endpoint(operation: Operation) -> Callable[[Request], Awaitable[Response]]:
         body = Body(request, service.presence.folder)
         check_media_type(body.media_type, operation)
         media_type = negotiate(request.headers.get("accept", ""), offered(operation.name))
-        as_job = any(map(_ASYNC.search, request.headers.getlist("prefer")))
-        work, seconds = (_submit, math.inf) if as_job else (_answer, service.settings.max_seconds)
+        prefer, seconds = ",".join(request.headers.getlist("prefer")), service.settings.max_seconds
+        work: Callable[[Service, Operation, Body, str], Response] = _answer
+        if _ASYNC.search(prefer):
+            wait = _WAIT.search(prefer)
+            work = partial(_attempt, min(int(wait[1]), seconds)) if wait else _submit
+            seconds = math.inf
         return await service.workload.handle(
             body, partial(work, service, operation, body, media_type), seconds
         )
@@ -52,11 +57,18 @@ def _endpoint(operation: Operation) -> Callable[[Request], Awaitable[Response]]:
     return endpoint
 
 
-def _compute(service: Service, operation: Operation, body: Body, media_type: str, patience: float) -> bytes:
+def _compute(
+    service: Service,
+    operation: Operation,
+    body: Body,
+    media_type: str,
+    patience: float,
+    once_read: Callable[[Body], None] = Body.discard,
+) -> bytes:
     with service.memory.claimed(MEMORY_PER_BYTE * body.size, patience):
         call = read_call(operation, body)
         source = call.source(service.datasets)
-        body.discard()
+        once_read(body)
         return encode(operation.run(source, call.spec), media_type)
 
 
@@ -71,7 +83,19 @@ def _submit(service: Service, operation: Operation, body: Body, media_type: str)
     if isinstance(data, str):
         service.datasets.describe(data)
     work = partial(_compute, service, operation, body, media_type, math.inf)
-    job_id = service.runner.submit(operation.name, media_type, work, body.discard)
+    return _accepted(service, body, service.runner.submit(operation.name, media_type, work, body.discard))
+
+
+def _attempt(seconds: float, service: Service, operation: Operation, body: Body, media_type: str) -> Response:
+    """Short work costs no job. The body is kept, since a job that has to queue starts afresh."""
+    work = partial(_compute, service, operation, body, media_type, math.inf, lambda _: None)
+    outcome = service.runner.attempt(operation.name, media_type, work, body.discard, seconds)
+    if isinstance(outcome, str):
+        return _accepted(service, body, outcome)
+    return Response(outcome, media_type=media_type)
+
+
+def _accepted(service: Service, body: Body, job_id: str) -> Response:
     body.kept = True
     headers = {"Location": f"/jobs/{job_id}", "Preference-Applied": "respond-async"}
     return Response(to_json(service.jobs.get(job_id)), 202, headers, JSON)
