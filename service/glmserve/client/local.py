@@ -1,0 +1,71 @@
+"""The operations in this process."""
+
+import threading
+from functools import cached_property
+from pathlib import Path
+
+from glmserve.client.progress import PATIENCE_SECONDS, POLL_SECONDS, Report
+from glmserve.client.transport import Payload, Rows
+from glmserve.control import Run, running
+from glmserve.errors import Cancelled
+from glmserve.operations.registry import Operation
+from glmserve.schemas.base import Reply, Request
+from glmserve.schemas.datasets import Dataset
+from glmserve.settings import Settings
+from glmserve.tables.columnar import from_arrow
+from glmserve.tables.datasets import Datasets
+from glmserve.tables.read import read_file
+from glmserve.tables.table import Source, Table
+
+
+class Local:
+    """The GLMSERVE_* variables apply as they do to a service, but there is no deadline."""
+
+    def __init__(self) -> None:
+        self._settings = Settings()
+
+    @cached_property
+    def _datasets(self) -> Datasets:
+        return Datasets(self._settings)
+
+    def run(self, operation: Operation, data: Payload | None, spec: Request, report: Report) -> Reply:
+        run, ended = Run(self._settings), threading.Event()
+        watcher = threading.Thread(target=_watch, args=(run, ended, report), daemon=True)
+        watcher.start()
+        try:
+            with running(run):
+                return operation.run(None if data is None else self._source(data), spec)
+        finally:
+            run.stop = Cancelled("cancelled", "The call has ended.")
+            ended.set()
+            watcher.join()
+
+    def store(self, rows: Rows) -> Dataset:
+        with running(Run(self._settings)):
+            return self._datasets.add(_table(rows))
+
+    def describe(self, id: str) -> Dataset:
+        return self._datasets.describe(id)
+
+    def datasets(self) -> list[Dataset]:
+        return self._datasets.list()
+
+    def delete(self, id: str) -> None:
+        self._datasets.delete(id)
+
+    def close(self) -> None:
+        """Nothing is held open."""
+
+    def _source(self, data: Payload) -> Source:
+        return self._datasets.open(data) if isinstance(data, str) else _table(data)
+
+
+def _table(rows: Rows) -> Table:
+    return read_file(rows) if isinstance(rows, Path) else from_arrow(rows, rows.schema)
+
+
+def _watch(run: Run, ended: threading.Event, report: Report) -> None:
+    ended.wait(PATIENCE_SECONDS)
+    while not ended.wait(POLL_SECONDS):
+        if (progress := run.progress) is not None:
+            report(progress.stage, progress.done, progress.total)

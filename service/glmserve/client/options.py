@@ -1,0 +1,31 @@
+"""Keyword arguments to a request. The schemas say where each belongs, and what it may be."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+from glmserve.schemas.base import Request
+from glmserve.schemas.fit import Inference
+from glmserve.schemas.model import Model
+
+
+def arranged(spec: type[Request], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields of the model and of the inference go inside those. A misspelt name goes where it was meant."""
+    holders: dict[str, str | None] = dict.fromkeys(Model.model_fields, "model")
+    if "inference" in spec.model_fields:
+        holders |= dict.fromkeys(Inference.model_fields, "inference")
+    holders |= dict.fromkeys(spec.model_fields.keys() - {"model", "inference"})
+    fields: dict[str, Any] = {}
+    for name, value in options.items():
+        meant = [name] if name in holders else difflib.get_close_matches(name, holders, n=1)
+        holder = holders[meant[0]] if meant else "model"
+        if name == "regularisation" and isinstance(value, str):
+            value = {"kind": value}
+        (fields if holder is None else fields.setdefault(holder, {}))[name] = value
+    return fields
+
+
+def one_or_more(given: Any, key: str) -> list[dict[str, Any]]:
+    """A list of objects, in which text stands for an object with that one field."""
+    items = [given] if isinstance(given, str | Mapping | Request) else given
+    return [{key: item} if isinstance(item, str) else dict(item) for item in items]

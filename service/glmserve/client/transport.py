@@ -1,0 +1,31 @@
+"""The seam between the client and wherever the work is done."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypeAlias, Union
+
+from glmserve.client.progress import Report
+from glmserve.operations.registry import Operation
+from glmserve.schemas.base import Reply, Request
+from glmserve.schemas.datasets import Dataset
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Rows: TypeAlias = Union["pa.Table", Path]
+Payload: TypeAlias = Union["pa.Table", Path, str]
+"""Rows, or the id of a dataset."""
+
+
+class Transport(Protocol):
+    def run(self, operation: Operation, data: Payload | None, spec: Request, report: Report) -> Reply:
+        """Work that lasts calls `report` now and then. An exception, such as Ctrl-C's, stops it."""
+
+    def store(self, rows: Rows) -> Dataset: ...
+
+    def describe(self, id: str) -> Dataset: ...
+
+    def datasets(self) -> list[Dataset]: ...
+
+    def delete(self, id: str) -> None: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,54 @@
+"""The manual's Python runs, and prints what the manual shows.
+
+A page's `python` blocks run in order, in one namespace, from the top of the repository. A `text` block
+that directly follows one is its output: words are equal, and numbers equal to the digits shown.
+`http://localhost:8000` stands for a real service.
+"""
+
+import io
+import re
+from contextlib import redirect_stdout
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from glmserve import Client
+
+ROOT = Path(__file__).parents[1]
+URL = "http://localhost:8000"
+BLOCK = re.compile(r"^```python\n((?s:.*?))^```$(?:\s*^```text\n((?s:.*?))^```$)?", re.MULTILINE)
+NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)")
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())
+]
+
+
+def agrees(shown, printed):
+    shown, printed = NUMBER.split(shown), NUMBER.split(printed)
+    return [words.split() for words in shown[::2]] == [words.split() for words in printed[::2]] and all(
+        abs(left - right) <= Decimal("0.5").scaleb(left.as_tuple().exponent)
+        for left, right in zip(map(Decimal, shown[1::2]), map(Decimal, printed[1::2]), strict=True)
+    )
+
+
+def test_outputs_agree_only_to_the_digits_shown():
+    assert agrees("mean  0.33, p 1.2e-05, 0.0", "mean 0.33333, p 1.23e-05, -0.0\n")
+    for printed in ("mean 0.336", "mean -0.33", "mode 0.33", "mean 0.33 1", "mean"):
+        assert not agrees("mean 0.33", printed)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, request, tmp_path, monkeypatch):
+    text, namespace = page.read_text(), {"__name__": "__main__"}
+    url = request.getfixturevalue("server") if any(URL in code for code, _ in BLOCK.findall(text)) else URL
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("GLMSERVE_DATA_DIR", str(tmp_path))
+    for block in BLOCK.finditer(text):
+        line = text.count("\n", 0, block.start(1))
+        with redirect_stdout(io.StringIO()) as output:
+            exec(compile("\n" * line + block[1].replace(URL, url), page, "exec"), namespace)
+        printed = output.getvalue().replace(url, URL)
+        assert block[2] is None or agrees(block[2], printed), f"{page.name}:{line} printed:\n{printed}"
+    for value in namespace.values():
+        if isinstance(value, Client):
+            value.close()
