@@ -160,6 +160,26 @@ def crashes(folder: Path) -> Iterator[Finding]:
     )
 
 
+def cancellation(folder: Path) -> Iterator[Finding]:
+    """With one place for jobs, the next one starts when the cancelled one has really stopped."""
+    axes = [{"parameter": name, "points": 500} for name in ("x0", "x1")]
+    with service(folder, max_running_jobs=1) as (_, http):
+        request = {"data": upload(http, csv_file(folder, 1_000_000, 20)), "model": LOGISTIC, "axes": axes}
+        submit = partial(http.post, "/surface", json=request, headers={"Prefer": "respond-async"})
+        running, delays = submit().headers["Location"], []
+        for pause in np.linspace(0.1, 3, 8):
+            waiting = submit().headers["Location"]
+            time.sleep(pause)
+            began = time.perf_counter()
+            http.delete(running)
+            while http.get(waiting).json()["state"] == "queued":
+                time.sleep(0.005)
+            delays.append(time.perf_counter() - began)
+            running = waiting
+        http.delete(running)
+    yield f"a cancelled 1M x 20 surface stops within {max(delays):.2f} s", max(delays) < 1
+
+
 def zeros(rows: int, columns: int) -> bytes:
     """A Parquet file that is tiny until it is decoded."""
     group = pa.table({f"x{place}": np.zeros(1_000_000, np.int32) for place in range(columns)})
@@ -259,7 +279,9 @@ def breadth(folder: Path) -> Iterator[Finding]:
 
 
 def main() -> int:
-    trials = {trial.__name__: trial for trial in (health, crowd, crashes, limits, growth, breadth)}
+    trials = {
+        trial.__name__: trial for trial in (health, crowd, crashes, cancellation, limits, growth, breadth)
+    }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
     parser.add_argument("trials", nargs="*", metavar="trial", help=", ".join(trials))
     missed = False

@@ -4,11 +4,11 @@ from contextlib import closing
 
 import httpx
 import pytest
+
 from glmserve.api.memory import MemoryLedger
 from glmserve.errors import Unavailable
 from glmserve.jobs.presence import Presence
 from glmserve.settings import Settings
-
 from tests.api.support import ENDLESS, LINE, connect, problem, study
 
 
@@ -43,7 +43,7 @@ def test_a_deadline_points_to_jobs(make_client):
 
 
 def test_bodies_are_refused_while_they_stream(start_server):
-    server = start_server(max_body_bytes=1000, max_idle_seconds=0.2)
+    server = start_server(max_body_bytes="1kB", max_idle_seconds=0.2)
 
     def answer(ending):
         with socket.create_connection(("127.0.0.1", httpx.URL(server.url).port), timeout=30) as connection:

@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from glmserve.api.app import describe_app
 from glmserve.operations.registry import OPERATIONS
 from glmserve.settings import Settings

@@ -4,8 +4,6 @@ import os
 
 import pytest
 import schemathesis
-from glmserve.api.app import describe_app
-from glmserve.api.examples import DATA, SPECS
 from hypothesis import HealthCheck, Phase, given, seed, settings, strategies
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
@@ -15,6 +13,8 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+from glmserve.api.app import describe_app
+from glmserve.api.examples import DATA, SPECS
 from tests.servers import serving
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import httpx
 import psutil
 import pytest
-from glmserve.operations.registry import OPERATIONS
 from prometheus_client.parser import text_string_to_metric_families
 
+from glmserve.operations.registry import OPERATIONS
 from tests.api.support import ENDLESS, LINE, LINE_ESTIMATES, connect, estimates, eventually, problem
 
 

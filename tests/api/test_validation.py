@@ -1,4 +1,5 @@
 import pytest
+
 from glmserve.errors import Impossible
 from glmserve.schemas.fit import FitSpec
 from glmserve.schemas.simulate import SimulateSpec

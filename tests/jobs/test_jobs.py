@@ -1,10 +1,11 @@
+import signal
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from glmserve.errors import Unavailable
 
+from glmserve.errors import Unavailable
 from tests.api.support import (
     ASYNC,
     ENDLESS,
@@ -130,6 +131,16 @@ def test_sigterm_lets_jobs_finish_in_their_time_and_fails_the_rest(start_server,
     assert client.get(endless).json()["error"]["code"] == "shut_down"
 
 
+def test_a_second_interrupt_does_not_wait_for_jobs(start_server):
+    server = start_server()
+    with connect(server) as http:
+        under_way(http, submit(http, "/simulate", ENDLESS))
+    server.process.send_signal(signal.SIGINT)
+    eventually(lambda: any(line["event"] == "draining" for line in server.log()))
+    server.process.send_signal(signal.SIGINT)
+    assert server.process.wait(60) == 128 + signal.SIGINT
+
+
 def store_from(script, tmp_path):
     folder = tmp_path / "data" / "jobs"
     folder.mkdir(parents=True)
@@ -141,7 +152,7 @@ def store_from(script, tmp_path):
 def test_a_store_of_format_1_opens(make_client, tmp_path):
     folder = store_from(Path(__file__).with_name("format_1.sql").read_text(), tmp_path)
     (folder / "a1").write_text("mean\n1\n")
-    client = make_client(job_retention_seconds=1e10)
+    client = make_client(job_retention_seconds=1e9)
     assert client.get("/jobs/a1/result").text == "mean\n1\n"
     assert client.get("/jobs/a1").json()["created"] == "2027-01-01T00:00:00Z"
     problem(client.get("/jobs/b2/result"), 422, "no column")

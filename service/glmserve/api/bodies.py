@@ -47,7 +47,10 @@ class Part:
 
     def read(self) -> bytes:
         content = self.content()
-        return content.read_bytes() if isinstance(content, Path) else content
+        if isinstance(content, bytes):
+            return content
+        require("max_memory_bytes", 3 * content.stat().st_size, "The memory in bytes for reading the body")
+        return content.read_bytes()
 
     def discard(self) -> None:
         self._pieces = []

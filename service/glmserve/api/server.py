@@ -13,6 +13,7 @@ import threading
 import time
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
+from types import FrameType
 
 from glmserve import logs
 from glmserve.errors import GlmserveError, Impossible, Unavailable
@@ -117,6 +118,11 @@ def _work(settings: Settings, listener: socket.socket) -> None:
         sys.exit(_CANNOT_START)
 
     class Server(uvicorn.Server):
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            super().handle_exit(sig, frame)
+            if self.force_exit:  # A second Ctrl-C. Threads would hold an ordinary exit up.
+                os._exit(128 + sig)
+
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             app.state.service.stop_by = time.monotonic() + settings.drain_seconds
             logs.log("draining")

@@ -1,6 +1,7 @@
 """Direct calls: a bounded queue, threads off the event loop, and an end to work that nobody waits for."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -80,7 +81,7 @@ async def _watch(future: asyncio.Future[Result], run: Run, receive: Receive) -> 
     gone = asyncio.ensure_future(receive())  # With the body read, the next message is the disconnection.
     either: list[asyncio.Future[Any]] = [future, gone]
     try:
-        remaining = min(run.deadline - time.monotonic() + _GRACE_SECONDS, 1e9)
+        remaining = None if run.deadline == math.inf else run.deadline - time.monotonic() + _GRACE_SECONDS
         await asyncio.wait(either, timeout=remaining, return_when=asyncio.FIRST_COMPLETED)
         if not future.done():
             run.stop = client_gone() if gone.done() else None
