@@ -158,7 +158,7 @@ def _shifted(basis: Basis, rows: Rows, gram: Floats) -> Basis | None:
     squares = gram.diagonal()
     centres, scales = basis.shift or (np.zeros(rows.width), np.ones(rows.width))
     if basis.shift is None and not (squares.min(initial=1.0) > 1e-150 and squares.max(initial=1.0) < 1e150):
-        largest = rows.chunks.reduce(_largest, np.maximum)
+        largest = rows.chunks.reduce(largest_magnitudes, np.maximum)
         extreme = (largest > 1e50) | ((largest < 1e-50) & (largest > 0))
         if extreme.any():
             powers = np.clip(-np.frexp(largest)[1], -1000, 1000)
@@ -174,7 +174,7 @@ def _shifted(basis: Basis, rows: Rows, gram: Floats) -> Basis | None:
     return replace(basis, shift=(np.where(far, means / scales, 0.0), scales)) if far.any() else None
 
 
-def _largest(chunk: Chunk) -> Floats:
+def largest_magnitudes(chunk: Chunk) -> Floats:
     """The largest magnitude in each column that holds numbers, and 0 for the others."""
     matrix = chunk.matrix()
     largest = np.zeros(matrix.width)

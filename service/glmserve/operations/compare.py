@@ -4,13 +4,18 @@ from glmserve.control import Stage
 from glmserve.core.inference.nested import likelihood_ratio, with_common_shape
 from glmserve.core.inference.nesting import is_nested
 from glmserve.core.maximum import maximise
-from glmserve.errors import GlmserveError, Impossible, quoted
+from glmserve.core.penalties.folds import Folds, score, summarised
+from glmserve.core.penalties.shrinkage import escapes
+from glmserve.core.rows import Rows
+from glmserve.errors import GlmserveError, Impossible, Notice, quoted
 from glmserve.operations.computing import computing
+from glmserve.operations.folds import folds_of, without_fold
 from glmserve.operations.measures import measures, number
 from glmserve.operations.notices import fit_notices
 from glmserve.operations.problem import Posed, pose
 from glmserve.operations.solution import Solved, solve
 from glmserve.schemas.compare import CompareReply, CompareSpec
+from glmserve.schemas.model import Shrinkage
 from glmserve.tables.table import Source
 
 
@@ -22,15 +27,18 @@ def compare(source: Source, spec: CompareSpec) -> CompareReply:
         _require_same_data(posed[0], each, index)
     shared = [notice for notice in posed[0].notices if notice.code == "rows_dropped"]
     models, before = [], None
-    with Stage("models", len(posed)) as stage:
+    folds = None if spec.folds is None else folds_of(posed[0], spec.folds, "comparison", spec.seed, "folds")
+    with Stage("fits", len(posed) * (1 + (folds.count if folds else 0))) as stage:
         for each in posed:
             solved = solve(each)
+            notices = [notice for notice in fit_notices(solved) if notice.code != "rows_dropped"]
+            held_out = None if folds is None else _cv_deviance(each, solved, folds, stage, notices)
             models.append(
                 {
                     **measures(solved),
-                    "cv_deviance": None,
+                    "cv_deviance": held_out,
                     "p_value": None if before is None else _p_value(before, solved),
-                    "warnings": [notice for notice in fit_notices(solved) if notice.code != "rows_dropped"],
+                    "warnings": notices,
                 }
             )
             before = solved
@@ -42,13 +50,46 @@ def compare(source: Source, spec: CompareSpec) -> CompareReply:
 
 
 def _posed(source: Source, spec: CompareSpec, index: int) -> Posed:
+    """No model takes any column of folds for a predictor, or a row that lacks one."""
     groups = {"comparison": spec.folds} if isinstance(spec.folds, str) else {}
+    for place, model in enumerate(spec.models):
+        if isinstance(model.regularisation, Shrinkage) and isinstance(model.regularisation.folds, str):
+            groups[f"models.{place}.regularisation.folds"] = model.regularisation.folds
     try:
         return pose(source, spec.models[index], groups, spec.models[:index] + spec.models[index + 1 :])
     except GlmserveError as error:
         if error.field and error.field.startswith("model."):
             error.field = "models"
         raise
+
+
+def _cv_deviance(
+    posed: Posed, solved: Solved, folds: Folds, stage: Stage, notices: list[Notice]
+) -> float | None:
+    """Each fold's fit chooses its own strength or terms. All are scored under the whole fit's shape."""
+    scores, cause = [], "some held-out rows are impossible under the fit to the others"
+    for fold in range(folds.count):
+        trained = solve(without_fold(posed, folds, fold))
+        fit, design = trained.estimate, trained.posed.design
+        rows = posed.problem.rows
+        if design.names != posed.design.names:
+            rows = Rows.of(design.pieces, design.n_rows, len(design.names), design.intercept)
+        domain = solved.estimate.likelihood.domain
+        scores.append(score(folds.held_out(rows, fold), domain, fit.coefficients[None], escapes(fit)))
+        stage.advance()
+        if fit.status == "not_converged":
+            cause = "the fit without one of the folds did not converge"
+            break
+        if scores[-1].unscored:
+            cause = (
+                "without one of the folds the data are separated. Firth's penalty or ridge would prevent that"
+            )
+            break
+    else:
+        if (deviance := number(summarised(scores)[0][0])) is not None:
+            return deviance
+    notices.append(Notice("no_cv_deviance", f"There is no `cv_deviance`, because {cause}."))
+    return None
 
 
 def _require_same_data(first: Posed, other: Posed, index: int) -> None:

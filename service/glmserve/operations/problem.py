@@ -1,8 +1,8 @@
 """A model as users write it, to a problem that the core can solve."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +20,16 @@ from glmserve.tables.table import Source
 
 @dataclass(frozen=True)
 class Posed:
-    """`grouped` says that a binomial response counts successes in more than one trial."""
+    """`grouped` says that a binomial response counts successes in more than one trial.
+
+    `restated` poses a model with fewer terms on the same rows, where their source is at hand.
+    """
 
     design: Design
     problem: Problem
     grouped: bool
     notices: tuple[Notice, ...]
+    restated: Callable[[Model], "Posed"] | None = None
 
 
 class _Responses(NamedTuple):
@@ -47,7 +51,8 @@ def pose(
     penalty = model.regularisation
     if isinstance(penalty, Shrinkage) and isinstance(penalty.folds, str):
         groups = {**groups, "fold": penalty.folds}
-    return pose_design(prepare(source, with_link(model), groups, [with_link(other) for other in alongside]))
+    posed = pose_design(prepare(source, with_link(model), groups, [with_link(other) for other in alongside]))
+    return replace(posed, restated=lambda less: pose(source, less, groups, (model, *alongside)))
 
 
 def pose_design(design: Design) -> Posed:

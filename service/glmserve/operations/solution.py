@@ -1,15 +1,23 @@
 """A posed model, solved under whatever regularisation it asks for."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from glmserve.arrays import Floats
+from glmserve.core.domain import ends
 from glmserve.core.estimate import Estimate
 from glmserve.core.inference.profile import Fitter, Readings
 from glmserve.core.maximum import maximise
-from glmserve.errors import Notice
+from glmserve.core.penalties.firth import FirthFitter
+from glmserve.core.problem import Problem
+from glmserve.errors import Impossible, Notice
 from glmserve.operations.problem import Posed
+from glmserve.operations.selection import parameter_cost, select
+from glmserve.operations.shrinkage import resolved, shrink
 from glmserve.schemas.fit import Path, Penalty
-from glmserve.schemas.model import Shrinkage, Subset
+from glmserve.schemas.model import Firth, Shrinkage, Subset
 
 
 @dataclass(frozen=True)
@@ -34,8 +42,51 @@ class Solved:
 
     def objective(self, readings: Readings) -> Floats:
         """What the regularisation minimises."""
-        return readings.deviance / 2 + readings.penalty
+        match self.posed.design.model.regularisation:
+            case Shrinkage():
+                return (readings.deviance / 2 + readings.penalty) / self.posed.problem.rows.totals.weight
+            case Subset() as asked:
+                cost = parameter_cost(self.posed, asked) * self.estimate.n_parameters
+                return cost - 2 * readings.log_likelihood
+        return readings.penalty - readings.log_likelihood
 
 
 def solve(posed: Posed, with_path: bool = False) -> Solved:
+    model = posed.design.model
+    match model.regularisation:
+        case Shrinkage() as asked:
+            asked = resolved(asked)
+            design = replace(posed.design, model=model.model_copy(update={"regularisation": asked}))
+            fitter, estimate, path, notices = shrink(posed, asked, with_path)
+            solved = Solved(replace(posed, design=design), estimate, fitter, None, path, notices)
+            return _with_penalty(solved, asked.kind, fitter.strength)
+        case Subset() as asked:
+            posed, notices = select(posed, asked)
+            return _with_penalty(Solved(posed, maximise(posed.problem), notices=notices), asked.kind)
+        case Firth() as asked:
+            _require_jeffreys(posed.problem)
+            firth = FirthFitter(posed.problem)
+            return _with_penalty(Solved(posed, firth.estimate(posed.problem), firth), asked.kind)
     return Solved(posed, maximise(posed.problem))
+
+
+def _with_penalty(solved: Solved, kind: str, strength: float | None = None) -> Solved:
+    estimate = solved.estimate
+    readings = np.array([[estimate.height.log_likelihood], [estimate.deviance], [estimate.penalty], [np.nan]])
+    value = float(solved.objective(Readings(*readings))[0])
+    penalty = Penalty(kind=kind, strength=strength, objective=value if math.isfinite(value) else None)
+    return replace(solved, penalty=penalty)
+
+
+def _require_jeffreys(problem: Problem) -> None:
+    """At an edge of the mean's range the information is infinite, and so is Jeffreys' prior."""
+    if problem.family.name not in ("binomial", "poisson"):
+        detail = f"Firth's penalty is for binomial and poisson, not {problem.family.name}. Use ridge instead."
+        raise Impossible("conflicting_options", detail, "model.regularisation")
+    if any(math.isfinite(end.predictor) for end in ends(problem.family, problem.link)):
+        links = "logit, probit, cloglog or cauchit" if problem.family.name == "binomial" else "log"
+        detail = (
+            f"Under the {problem.link.name} link a mean can reach the end of its range, where Firth's "
+            f"penalty breaks down. Use the {links} link, or ridge."
+        )
+        raise Impossible("conflicting_options", detail, "model.link")

@@ -1,0 +1,1 @@
+"""Penalties on the size of the coefficients, on their number, and Jeffreys'; and cross-validation."""

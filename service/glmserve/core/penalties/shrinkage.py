@@ -1,0 +1,222 @@
+"""Ridge, lasso and elastic net: the fit at one strength, and the path over many."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from glmserve.arrays import Bools, Floats
+from glmserve.control import Stage
+from glmserve.core.estimate import WITHOUT_VALUE, Estimate, State, Status
+from glmserve.core.families.family import Family
+from glmserve.core.likelihood import Need, Point, linear_predictor
+from glmserve.core.maximum import maximise
+from glmserve.core.nuisance import POWERS, best_shape
+from glmserve.core.penalties.frame import Frame, frame
+from glmserve.core.penalties.walk import Walk
+from glmserve.core.problem import Problem
+from glmserve.core.rows import Chunk
+from glmserve.core.solver.newton import Goal
+
+# Strengths in a default path.
+STEPS = 100
+
+
+class Trace(NamedTuple):
+    """A row per strength. `coefficients` reproduce each fit, also where `finite` says they are no estimates.
+
+    The rows of `escapes` are the directions that separation leaves open.
+    """
+
+    strengths: Floats
+    coefficients: Floats
+    finite: Bools
+    deviances: Floats
+    converged: Bools
+    escapes: Floats
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    """Fits under one penalty. Called with the frame's problem and more held, it is a `Fitter`."""
+
+    frame: Frame
+    strength: float
+
+    def estimate(self) -> Estimate:
+        problem = self.frame.problem
+        return self._fitted(problem, Goal()) or _failed(self.frame.base, problem)
+
+    def __call__(self, problem: Problem) -> Estimate:
+        """On from the last fit, with the newly held coefficients as bounds that meet."""
+        framed = self.frame
+        newly = [column for column in problem.fixed if column not in framed.problem.fixed]
+        states = {framed.base.states[column] for column in newly if not framed.owns(column)}
+        found = None
+        if states <= {"estimated", "at_bound", "aliased"} and framed.base.status != "separated":
+            found = self._fitted(problem, Goal(looseness=1e4, proof=Need.GRADIENT))
+        if found is None or found.status == "not_converged":
+            return Shrunk(frame(problem, framed.net), self.strength).estimate()
+        return found
+
+    @cached_property
+    def _walk(self) -> Walk:
+        return Walk(self.frame, self.frame.cage(_bounds(self.frame, self.frame.problem)))
+
+    def _fitted(self, problem: Problem, goal: Goal) -> Estimate | None:
+        if self.strength == 0:
+            return replace(maximise(problem), working_root=None)
+        walk, framed, strength = self._walk, self.frame, self.strength
+        family = walk.likelihood.family if problem.has_free_shape else problem.family
+        walk.change(family, framed.cage(_bounds(framed, problem)))
+        converged = walk.to(strength, goal)
+        if not math.isfinite(walk.loss):
+            return None
+        if converged and problem.has_free_shape and (walk.loss or not family.has_sigma):
+
+            def refit(family: Family) -> Floats:
+                walk.change(family)
+                walk.to(strength, Goal(proof=Need.GRADIENT))
+                return walk.coefficients
+
+            default = replace(walk.likelihood, family=problem.family)
+            walk.change(best_shape(default, refit(problem.family), refit, problem.sigma))
+            converged = walk.to(strength, goal)
+        return _concluded(problem, walk, converged)
+
+
+def default_strengths(framed: Frame) -> Floats:
+    """From where the penalty leaves nothing of the coefficients to where it hardly matters."""
+    ratio, penalised = framed.net.l1_ratio, framed.weights > 0
+    is_wide = framed.problem.rows.totals.count <= len(framed.problem.free)
+    depth = 1e-2 if is_wide else 1e-4
+    # The squares shrink a coefficient by half at a strength equal to its curvature.
+    curvatures = framed.likelihood.domain.weight() * np.square(framed.spreads / framed.weights)[penalised]
+    curvatures = np.clip(curvatures[curvatures > 0], 1e-60, 1e60) if curvatures.any() else np.ones(1)
+    top, bottom = 1e3 * curvatures.max(), curvatures.min() * (1e-2 if is_wide else 1e-6)
+    if ratio >= 1e-3 and (pull := Shrunk(framed, 0.0)._walk.greatest_pull()) > 0:
+        top = pull / ratio * (1 + 1e-12)
+        bottom = min(top * depth, curvatures.max() * depth * 10 / (1 - ratio) if ratio < 1 else math.inf)
+    return np.geomspace(top, bottom, STEPS)
+
+
+def trace(framed: Frame, strengths: Floats) -> Trace:
+    """Worked out from the greatest strength down, for a problem whose shape is held."""
+    problem, base, rows = framed.problem, framed.base, framed.problem.rows
+    walk = Walk(framed, framed.cage(_bounds(framed, problem)))
+    working = np.zeros((len(strengths), len(framed.start)))
+    deviances, converged = np.zeros(len(strengths)), np.zeros(len(strengths), dtype=bool)
+    goal = Goal(100, 1e5 * rows.totals.count, Need.GRADIENT)
+    with Stage("strengths", len(strengths)) as stage:
+        for place in np.argsort(-strengths)[: np.count_nonzero(strengths)]:
+            converged[place] = walk.to(float(strengths[place]), goal) and _is_sound(framed)
+            working[place], deviances[place] = walk.coefficients, 2 * walk.loss
+            stage.advance()
+    coefficients = framed.basis.lift(working) + framed.held
+    for column, (low, high) in _bounds(framed, problem).items():
+        coefficients[:, column] = np.clip(coefficients[:, column], low, high)
+    finite = np.tile([state not in WITHOUT_VALUE for state in base.states], (len(strengths), 1))
+    deviances += _separated_deviance(framed)
+    if (unpenalised := strengths == 0).any():
+        plain = maximise(problem)
+        coefficients[unpenalised], finite[unpenalised] = plain.coefficients, np.isfinite(plain.values())
+        deviances[unpenalised] = plain.deviance
+        converged[unpenalised] = plain.status != "not_converged" and not (
+            plain.likelihood.rows.totals.rows < framed.likelihood.rows.totals.rows
+        )
+    return Trace(strengths, coefficients, finite, deviances, converged, escapes(base))
+
+
+def escapes(estimate: Estimate) -> Floats:
+    """The open directions that come from separation, not from aliasing."""
+    return estimate.null[len(estimate.dependences) :]
+
+
+def _bounds(framed: Frame, problem: Problem) -> dict[int, tuple[float, float]]:
+    """With coefficients held since the frame was made. One without a finite estimate has no use for any."""
+    pins = {column: (value, value) for column, value in problem.fixed.items()}
+    return {
+        column: ends
+        for column, ends in {**problem.bounds, **pins}.items()
+        if column not in framed.problem.fixed and framed.base.states[column] not in WITHOUT_VALUE
+    }
+
+
+def _is_sound(framed: Frame) -> bool:
+    """Whether the unpenalised columns' fit settled which rows are separated, and those were left out."""
+    base = framed.base
+    same = base.likelihood.rows.totals.rows == framed.likelihood.rows.totals.rows
+    return same and not (base.status == "not_converged" and base.likelihood.domain.escapes)
+
+
+def _separated_deviance(framed: Frame) -> float:
+    base = framed.base
+    if base.status != "separated":
+        return 0.0
+    return max(base.deviance - base.likelihood.deviance(base.likelihood.at(base.working, Need.GRADIENT)), 0.0)
+
+
+def _failed(base: Estimate, problem: Problem) -> Estimate:
+    return replace(base, problem=problem, status="not_converged", working_root=None)
+
+
+def _concluded(problem: Problem, walk: Walk, converged: bool) -> Estimate:
+    framed, likelihood, working = walk.frame, walk.likelihood, walk.coefficients
+    base, domain = framed.base, likelihood.domain
+    coefficients = framed.basis.lift(working) + framed.held
+    coefficients[list(problem.fixed)] = list(problem.fixed.values())
+    states: list[State] = [
+        "fixed" if column in problem.fixed else state if state in WITHOUT_VALUE else "estimated"
+        for column, state in enumerate(base.states)
+    ]
+    if problem.bounds:
+        _mark_bounds(problem, walk, coefficients, states)
+
+    def on_edge(chunk: Chunk) -> int:
+        predictor = linear_predictor(chunk.matrix(), chunk.outcome, working)
+        return int(domain.confined(chunk.outcome.response, predictor)[1].sum())
+
+    held = "at_bound" in states or (problem.has_free_shape and likelihood.family.shape in (math.inf, *POWERS))
+    status: Status = "converged"
+    if not (converged and _is_sound(framed)):
+        status = "not_converged"
+    elif base.status == "separated":
+        status = "separated"
+    elif held or (domain.edges and likelihood.rows.chunks.reduce(on_edge)):
+        status = "boundary"
+    deviance = likelihood.deviance(Point(working, Need.GRADIENT, walk.loss, working))
+    deviance += _separated_deviance(framed)
+    return Estimate(
+        problem,
+        likelihood,
+        framed.basis,
+        status,
+        tuple(states),
+        coefficients,
+        working,
+        None,
+        base.null,
+        deviance,
+        deviance if likelihood.is_linear else math.nan,
+        max(walk.iterations, 1),
+        base.dependences,
+        walk.strength * problem.rows.totals.weight * framed.net.size(framed.scales * coefficients),
+    )
+
+
+def _mark_bounds(problem: Problem, walk: Walk, coefficients: Floats, states: list[State]) -> None:
+    """Put coefficients exactly on the bounds that they meet. A lasso's own zero is not held by one."""
+    framed, working = walk.frame, walk.coefficients
+    gradient = walk.likelihood.at(working, Need.GRADIENT).gradient
+    pressed = np.zeros(len(coefficients), dtype=bool)
+    pressed[framed.basis.sources()] = np.abs(gradient) > walk.costs(walk.strength).absolute
+    for column, ends in problem.bounds.items():
+        value = coefficients[column]
+        size = abs(value) if framed.owns(column) else np.abs(framed.normal(column)) @ np.abs(working)
+        for end in ends:
+            if states[column] == "estimated" and abs(value - end) <= 1e-12 * size:
+                coefficients[column] = end
+                if end or pressed[column] or not framed.scales[column]:
+                    states[column] = "at_bound"

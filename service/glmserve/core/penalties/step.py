@@ -1,0 +1,85 @@
+"""The Newton step under an elastic net, bounds, and edges of the mean's range."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmserve.arrays import Floats
+from glmserve.core.penalties.active_set import Costs, Minimum, lowest
+from glmserve.core.penalties.factor import Factor, Indefinite
+from glmserve.core.solver.constraints import Limits
+
+# How much stiffer than the likelihood the springs are that stand for limits.
+STIFFNESS = 1e5
+
+
+@dataclass
+class ShrunkStep:
+    """`limits` tie several coefficients together. Rows join them once a step has `crossed` an edge."""
+
+    costs: Costs
+    limits: Limits
+    crossed: Callable[[Floats], Limits] | None = None
+    factor: Factor | None = None
+
+    def penalty(self, coefficients: Floats) -> float:
+        return self.costs.of(coefficients)
+
+    def solve(self, coefficients: Floats, gradient: Floats, information: Floats) -> Floats | None:
+        try:
+            found: Floats | None = self.boxed(coefficients, gradient, information).coefficients
+            for _ in range(100):
+                if found is not None and (self.limits.normals @ found < self.limits.levels).any():
+                    found = _limited(self.costs, self.limits, coefficients, gradient, information)
+                if found is None or self.crossed is None:
+                    break
+                known, self.limits = self.limits, _distinct(self.limits.joined(self.crossed(found)))
+                if len(self.limits.levels) <= len(known.levels):
+                    break
+        except Indefinite:
+            self.factor = None
+            return None
+        return None if found is None else found - coefficients
+
+    def boxed(self, coefficients: Floats, gradient: Floats, information: Floats) -> Minimum:
+        """The minimum without the limits. The factor is kept for as long as its matrix is."""
+        factor, square = self.factor, self.costs.square
+        if factor is None or factor.matrix is not information or (factor.ridge != square).any():
+            factor = self.factor = Factor(information, square)
+        return lowest(factor, self.costs, coefficients, gradient)
+
+
+def _distinct(limits: Limits) -> Limits:
+    both = np.unique(np.column_stack(limits), axis=0) if len(limits.levels) > 1 else np.column_stack(limits)
+    return Limits(both[:, :-1], both[:, -1])
+
+
+def _limited(
+    costs: Costs, limits: Limits, start: Floats, gradient: Floats, information: Floats
+) -> Floats | None:
+    """By the method of multipliers: each limit gets a slack of 0 or more, tied to it by a stiff spring."""
+    width, count = len(start), len(limits.levels)
+    diagonal = information.diagonal() + costs.square
+    if not (diagonal > 0).all():
+        return None
+    lengths = np.sqrt(np.square(limits.normals) @ (1 / diagonal))
+    lengths[lengths == 0] = 1.0
+    normals, levels = limits.normals / lengths[:, None], limits.levels / lengths
+    ties, nothing = np.hstack([normals, -np.eye(count)]), np.zeros(count)
+    matrix = STIFFNESS * ties.T @ ties
+    matrix[:width, :width] += information
+    widened = Costs(*map(np.append, costs, (nothing, nothing, nothing, nothing + np.inf)))
+    factor = Factor(matrix, widened.square)
+
+    origin = np.append(start, np.maximum(normals @ start - levels, 0.0))
+    here, gaps = origin, np.minimum(normals @ start - levels, 0.0)
+    slope = np.append(gradient, nothing) + STIFFNESS * gaps @ ties
+    for _ in range(40):
+        here, slope, _ = lowest(factor, widened, here, slope)
+        left = gaps + ties @ (here - origin)
+        size = (np.abs(normals) @ (np.abs(start) + np.abs(here[:width])) + np.abs(levels)).max()
+        if np.abs(left).max() <= 1e-15 * size:
+            break
+        slope = slope + STIFFNESS * left @ ties
+    return here[:width] if np.abs(left).max() <= 1e-6 * size else None

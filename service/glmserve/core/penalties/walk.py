@@ -1,0 +1,156 @@
+"""From one strength to the next: warm starts on a working set of columns, confirmed on all of them."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from glmserve.arrays import Floats, Ints
+from glmserve.control import require
+from glmserve.core.families.family import Family
+from glmserve.core.likelihood import Need, Point
+from glmserve.core.penalties.active_set import Costs
+from glmserve.core.penalties.factor import Indefinite
+from glmserve.core.penalties.frame import Cage, Frame
+from glmserve.core.penalties.step import ShrunkStep
+from glmserve.core.solver.constraints import Limits, crossing
+from glmserve.core.solver.newton import Goal, minimise
+
+# Up to this many columns are all worked on; past it, those in use and some to spare.
+NARROW, SPARE = 256, 64
+# A linear model is solved in one step while no squared pivot is below this share of its diagonal.
+SOUND = 1e-6
+
+
+class Walk:
+    """`coefficients` are the latest solution in the frame's working columns, and `loss` its half deviance."""
+
+    def __init__(self, frame: Frame, cage: Cage) -> None:
+        self.frame, self.likelihood, self._cage = frame, frame.likelihood, cage
+        self.coefficients = np.clip(frame.start, cage.low, cage.high)
+        first = self.likelihood.at(self.coefficients, Need.GRADIENT)
+        self.loss, self.iterations, self._gradient = first.loss, 0, first.gradient
+        self._columns: Ints | None = None
+        self.strength = self.greatest_pull() / (frame.net.l1_ratio or math.nan)
+
+    def greatest_pull(self) -> float:
+        """The lasso strength from which on no coefficient would move."""
+        weights, none = self.frame.weights, np.zeros(len(self.coefficients))
+        pulls = Costs(none, none, *self._cage[:2]).pulls(self.coefficients, self._gradient)[weights > 0]
+        return float(np.abs(pulls / weights[weights > 0]).max(initial=0.0)) / self._total
+
+    def costs(self, strength: float) -> Costs:
+        """In units of half the deviance."""
+        weights, ratio, size = self.frame.weights, self.frame.net.l1_ratio, min(strength, 1e80) * self._total
+        return Costs(size * ratio * weights, size * (1 - ratio) * weights * weights, *self._cage[:2])
+
+    def change(self, family: Family, cage: Cage | None = None) -> None:
+        """Go on under another shape, or other bounds."""
+        if family != self.likelihood.family:
+            self.likelihood, self._columns = replace(self.likelihood, family=family), None
+        if cage is not None:
+            self._cage = cage
+            if self._columns is not None and len(self._columns) == len(self.coefficients):
+                self._step.limits = cage.limits
+            else:
+                self._columns = None
+
+    def to(self, strength: float, goal: Goal) -> bool:
+        """Whether it converged. A wide problem gets there by halves, so that its working set stays small."""
+        for _ in range(10 * self._screens):
+            if strength < self.strength / 2:
+                self._settle(self.strength / 2, Goal(20, 1e12, Need.GRADIENT))
+        return self._settle(strength, goal)
+
+    @property
+    def _total(self) -> float:
+        return self.frame.problem.rows.totals.weight
+
+    @property
+    def _screens(self) -> bool:
+        return self.frame.net.l1_ratio > 0 and len(self.coefficients) > NARROW
+
+    def _settle(self, strength: float, goal: Goal) -> bool:
+        costs, self.strength = self.costs(strength), strength
+        if self._columns is None:
+            self._focus(costs, self._screens and not len(self._cage.limits.levels))
+        while True:
+            assert self._columns is not None
+            columns = self._columns
+            whole = len(columns) == len(self.coefficients)
+            self._step.costs = costs if whole else Costs(*(each[columns] for each in costs))
+            converged = self._solved(goal)
+            if whole or not converged:
+                return converged
+            self._gradient = self.likelihood.at(self.coefficients, Need.GRADIENT).gradient
+            pulls = costs.pulls(self.coefficients, self._gradient)
+            pulls[columns] = 0.0
+            # Against an edge the gradient alone does not show which columns would move.
+            on_edge = len(self._step.limits.levels) > 0
+            if not (on_edge or (np.abs(pulls) > 1e-9 * costs.absolute).any()):
+                return True
+            self._focus(costs, not on_edge)
+
+    def _focus(self, costs: Costs, screens: bool) -> None:
+        """Work on the columns in use and those that are nearest to joining them, or on all."""
+        here, rows = self.coefficients, self.likelihood.rows
+        columns = np.arange(len(here))
+        if screens:
+            used = (here != 0) | (costs.absolute == 0) | (costs.low > 0) | (costs.high < 0)
+            open_way = np.where(self._gradient < 0, costs.high > 0, costs.low < 0)
+            nearness = np.where(used, np.inf, open_way * np.abs(self._gradient) / costs.absolute)
+            count = int(used.sum())
+            count += min(max(2 * int((nearness > 1).sum()) - 2 * count, count // 2), 2 * count) + SPARE
+            if count < 0.8 * len(here):
+                columns = np.sort(np.argpartition(-nearness, count)[:count])
+        require("max_memory_bytes", 32 * len(columns) ** 2, "The memory for this penalised fit, in bytes,")
+        self._columns, self._part = columns, replace(self.likelihood, rows=rows.select(columns))
+        limits = self._cage.limits if len(columns) == len(here) else Limits.none(len(columns))
+        crossed = crossing(self._part, 0.0, 0.0) if self._part.domain.edges else None
+        self._step = ShrunkStep(costs, limits, crossed)
+        self._point = self._part.at(here[columns], Need.OBSERVED)
+        assert self._point.information is not None
+        self._information = self._point.information
+
+    def _solved(self, goal: Goal) -> bool:
+        part, step, point, information = self._part, self._step, self._point, self._information
+        if part.is_linear and goal.proof is Need.GRADIENT and not len(step.limits.levels) and self._leapt():
+            return True
+        start, costs = point.coefficients, step.costs
+        inside = (costs.low <= start) & (start <= costs.high)
+        if not (inside.all() and (step.limits.normals @ start >= step.limits.levels).all()):
+            move = step.solve(start, point.gradient, information)
+            point = point if move is None else part.at(start + move, Need.OBSERVED)
+            if move is None or not math.isfinite(point.loss + point.gradient.sum()):
+                return False
+        if not math.isfinite(point.loss):
+            return False
+        solution = minimise(part, step, point, information, goal)
+        self._point, self._information = solution.point, solution.information
+        self._arrive(solution.coefficients, None)
+        self.iterations += solution.iterations
+        return solution.converged
+
+    def _leapt(self) -> bool:
+        """A linear model is its own quadratic, so one sound step is the answer, with no sweep of the rows."""
+        point, step = self._point, self._step
+        try:
+            found = step.boxed(point.coefficients, point.gradient, self._information)
+        except Indefinite:
+            step.factor = None
+            return False
+        if not (found.exact and step.factor is not None and step.factor.least_pivot > SOUND):
+            return False
+        self._arrive(found.coefficients, found.gradient)
+        self._point = Point(found.coefficients, Need.GRADIENT, self.loss, found.gradient)
+        self.iterations += 1
+        return True
+
+    def _arrive(self, coefficients: Floats, gradient: Floats | None) -> None:
+        """A little beyond the point that was last evaluated."""
+        point = self._point
+        move = coefficients - point.coefficients
+        gradient = point.gradient + self._information @ move if gradient is None else gradient
+        self.loss = max(point.loss + float((point.gradient + gradient) @ move) / 2, 0.0)
+        self.coefficients = np.zeros(len(self.coefficients))
+        self.coefficients[self._columns] = coefficients

@@ -1,0 +1,31 @@
+"""Folds as users ask for them."""
+
+from dataclasses import replace
+
+from glmserve.core.penalties.folds import Folds
+from glmserve.errors import Impossible, quoted
+from glmserve.operations.problem import Posed
+
+
+def folds_of(posed: Posed, asked: int | str, purpose: str, seed: int, field: str) -> Folds:
+    """A column of folds was read as the group `purpose`."""
+    if isinstance(asked, str):
+        if (count := posed.design.n_groups[purpose]) < 2:
+            detail = (
+                f"{quoted(asked)} puts every row in one fold. Give two folds or more, or a number of folds."
+            )
+            raise Impossible("invalid_folds", detail, field)
+        return Folds(count, purpose)
+    if asked > (rows := posed.problem.rows.totals.count):
+        way_out = f"Set `folds` to {rows:,.0f} or less." if rows > 1 else "Cross-validation needs more rows."
+        raise Impossible(
+            "invalid_folds", f"{asked:,} folds need as many rows, not {rows:,.0f}. {way_out}", field
+        )
+    return Folds(asked, None, seed, stratified=posed.problem.family.means[1] == 1)
+
+
+def without_fold(posed: Posed, folds: Folds, fold: int) -> Posed:
+    """The same model and encoding on the other folds' rows."""
+    problem, whole = replace(posed.problem, rows=folds.training(posed.problem.rows, fold)), posed.restated
+    restated = None if whole is None else lambda less: without_fold(whole(less), folds, fold)
+    return replace(posed, problem=problem, restated=restated)
