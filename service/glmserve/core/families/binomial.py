@@ -6,6 +6,7 @@ from scipy import special
 from glmserve.arrays import Bools, Floats
 from glmserve.core.families.family import Family, Law, Terms, sizes
 from glmserve.core.families.stirling import poisson_peak
+from glmserve.core.families.tails import beta_tails
 from glmserve.core.links import LOGIT, Link
 from glmserve.core.outcome import Outcome
 
@@ -61,8 +62,7 @@ class Binomial(Family):
     def tails(self, response: Floats, law: Law) -> tuple[Floats, Floats]:
         successes = np.floor(response * law.size * (1 + 1e-12))
         failures, certain = law.size - successes, successes >= law.size
-        below = special.betaincc(successes + 1, failures, law.mean)
-        above = special.betainc(successes + 1, failures, law.mean)
+        above, below = beta_tails(successes + 1, failures, law.mean, 1 - law.mean)
         return np.where(certain, 1.0, below), np.where(certain, 0.0, above)
 
     def quantile(self, probability: float, law: Law) -> Floats:

@@ -3,12 +3,12 @@
 import math
 
 import numpy as np
-from scipy import special
 
-from glmserve.arrays import Bools, Floats
+from glmserve.arrays import EPSILON, Bools, Floats
 from glmserve.core.families.family import Law, Terms
 from glmserve.core.families.positive import Positive, PowerVariance
 from glmserve.core.families.stirling import poisson_peak, remainder
+from glmserve.core.families.tails import beta_tails, gamma_tails
 from glmserve.core.links import LOG, Link
 from glmserve.core.outcome import Outcome
 
@@ -47,8 +47,7 @@ class Poisson(Count, PowerVariance):
         return poisson_peak(response)
 
     def tails(self, response: Floats, law: Law) -> tuple[Floats, Floats]:
-        order = np.floor(response) + 1
-        return special.gammaincc(order, law.mean), special.gammainc(order, law.mean)
+        return gamma_tails(np.floor(response) + 1, law.mean)[::-1]
 
     def quantile(self, probability: float, law: Law) -> Floats:
         from scipy import stats
@@ -83,7 +82,9 @@ class NegativeBinomial(Count):
         growth = np.log1p(excess)
         if excess.min(initial=0.0) < -0.99:
             growth = np.where(excess < -0.99, np.log((response + theta) / total), growth)
-        loss = response * np.log(np.maximum(response / mean, TINY)) - (response + theta) * growth
+        # Arranged so that neither part is much larger than the lesser of count and theta.
+        relative = (response - mean) / mean * (theta / (response + theta))
+        loss = response * np.log1p(np.maximum(relative, EPSILON - 1)) - theta * growth
         slope = -theta * excess
         return Terms(loss, slope, lambda: theta * (mean / total) * (1 + excess) - exponent * slope)
 
@@ -101,13 +102,14 @@ class NegativeBinomial(Count):
     def tails(self, response: Floats, law: Law) -> tuple[Floats, Floats]:
         if self.theta == math.inf:
             return POISSON.tails(response, law)
-        arguments = np.floor(response) + 1, self.theta, law.mean / (law.mean + self.theta)
-        return np.asarray(special.betaincc(*arguments)), np.asarray(special.betainc(*arguments))
+        total = law.mean + self.theta
+        return beta_tails(np.floor(response) + 1, self.theta, law.mean / total, self.theta / total)[::-1]
 
     def quantile(self, probability: float, law: Law) -> Floats:
         from scipy import stats
 
-        if self.theta == math.inf:
+        # Past this theta, its share of the sum below has lost more digits than the Poisson law would.
+        if self.theta > 1e9 * np.nan_to_num(law.mean).max(initial=1.0):
             return POISSON.quantile(probability, law)
         return np.asarray(stats.nbinom.ppf(probability, self.theta, self.theta / (law.mean + self.theta)))
 

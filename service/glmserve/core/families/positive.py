@@ -36,8 +36,8 @@ class Positive(Family):
         near = np.clip(predictor, -FAR, FAR)
         loss, slope, curvature = self.in_log_mean(response, np.exp(near), 0)
         change = slope * (predictor - near)
-        factor = np.where((change < 0) | (loss > 1e50), np.exp(change / loss), 1.0)
-        return Terms(loss * factor + np.maximum(change, 0), slope * factor, lambda: curvature() * factor)
+        factor = np.where((change < 0) | (loss > 1e50), np.exp(np.nan_to_num(change / loss)), 1.0)
+        return Terms(loss * factor + np.fmax(change, 0), slope * factor, lambda: curvature() * factor)
 
     def expected(self, link: Link, predictor: Floats) -> Floats:
         assert isinstance(link, Power)

@@ -9,6 +9,7 @@ from glmserve.arrays import Bools, Floats
 from glmserve.core.families.family import Law
 from glmserve.core.families.positive import PowerVariance
 from glmserve.core.families.stirling import LOG_TWO_PI, remainder, remainder_slope
+from glmserve.core.families.tails import gamma_tails
 from glmserve.core.links import Link
 
 
@@ -37,8 +38,7 @@ class Gamma(Skewed):
 
     def tails(self, response: Floats, law: Law) -> tuple[Floats, Floats]:
         shape = law.size / law.dispersion
-        scaled = shape * response / law.mean
-        return special.gammainc(shape, scaled), special.gammaincc(shape, scaled)
+        return gamma_tails(shape, shape * response / law.mean)
 
     def quantile(self, probability: float, law: Law) -> Floats:
         shape = law.size / law.dispersion

@@ -42,26 +42,20 @@ class Tweedie(PowerVariance):
         )
 
     def saturated(self, response: Floats, size: Floats, dispersion: float) -> Floats:
-        return np.asarray(
-            self._series(response, size, dispersion, _log_series) - np.log(response + (response == 0))
-        )
+        logs: Floats = np.log(response + (response == 0))
+        return self._series(response, size, dispersion, _log_series) - logs
 
     def saturated_slope(self, response: Floats, size: Floats, dispersion: float) -> Floats:
         return -self._series(response, size, dispersion, _log_series_slope)
 
     def tails(self, response: Floats, law: Law) -> tuple[Floats, Floats]:
-        rate = self._rate(law)
-        scaled, spread = response * rate * self.amount_shape / law.mean, 9 * np.sqrt(rate)
-        step = _step(rate, self.amount_shape)
-        first = np.maximum(np.floor(rate - spread), 1.0)
-        below, above = np.exp(-rate), np.zeros_like(scaled)
-        for term in range(int(np.nan_to_num((rate + spread + 12 - first) / step).max(initial=0.0)) + 1):
-            count = first + term * step
-            mass = step * np.exp(poisson_peak(count) - rate * POISSON.relative_loss(count / rate))
-            below = below + mass * special.gammainc(count * self.amount_shape, scaled)
-            above = above + mass * special.gammaincc(count * self.amount_shape, scaled)
-        nothing = law.mean == 0
-        return np.where(nothing, 1.0, np.minimum(below, 1.0)), np.where(nothing, 0.0, above)
+        """The smaller tail is summed over the number of amounts, outwards from its largest terms."""
+        response, mean, rate = np.broadcast_arrays(response, law.mean, self._rate(law))
+        upper, positive = (response > mean) | (rate < 1), (response > 0) & (mean > 0)
+        tail = np.where(upper, np.where(positive, 0.0, -np.expm1(-rate)), np.exp(-rate))
+        for rows, function in ((positive & upper, special.gammaincc), (positive & ~upper, special.gammainc)):
+            tail[rows] += _mixed(function, response[rows] / mean[rows], rate[rows], self.amount_shape)
+        return np.where(upper, 1 - tail, tail), np.where(upper, tail, 1 - tail)
 
     def quantile(self, probability: float, law: Law) -> Floats:
         from scipy.optimize.elementwise import find_root
@@ -92,8 +86,8 @@ class Tweedie(PowerVariance):
     ) -> Floats:
         """A function of the log-rate at mean = response; 0 for a response of 0."""
         positive, values = np.flatnonzero(response), np.zeros(len(response))
-        law = Law(response[positive], size if len(size) == 1 else size[positive], dispersion)
-        log_rate = np.log(self._rate(law))
+        rest, sizes = 2 - self.power, size if len(size) == 1 else size[positive]
+        log_rate = rest * np.log(response[positive]) + np.log(sizes / (dispersion * rest))
         if len(positive):
             values[positive] = _tabulated(series, log_rate, self.amount_shape)
         return values
@@ -101,14 +95,33 @@ class Tweedie(PowerVariance):
 
 def _step(rate: Floats, shape: float) -> Floats:
     """Terms this far apart sum to the same digits as all of them, since they follow a wide bell."""
-    return np.maximum(np.floor(0.7 * np.sqrt(rate / (1 + shape))), 1.0)
+    return np.maximum(np.floor(0.5 * np.sqrt(rate / (1 + shape))), 1.0)
+
+
+def _mixed(tail: Callable[[Floats, Floats], Floats], ratio: Floats, rate: Floats, shape: float) -> Floats:
+    """The sum over counts above 0 of their Poisson probability times a gamma tail at `ratio` means."""
+    centre = np.clip(np.round(rate * ratio ** (shape / (1 + shape))), 1.0, 1e300)
+    step, total = np.where(centre < 50, 1.0, _step(centre, shape)), np.zeros(len(rate))
+    for direction in (1, -1):
+        rows = np.arange(len(rate))
+        for term in range(direction < 0, 10_000):
+            counts = centre[rows] + direction * term * step[rows]
+            rows, counts = rows[counts > 0], counts[counts > 0]
+            if not len(rows):
+                break
+            rates = rate[rows]
+            mass = np.exp(poisson_peak(counts) - rates * POISSON.relative_loss(counts / rates))
+            part = mass * tail(counts * shape, ratio[rows] * rates * shape)
+            total[rows] += part
+            rows = rows[(part > 1e-13 * total[rows]) | (term < 1)]
+    return total * step
 
 
 def _log_terms(log_rate: Floats, shape: float) -> tuple[Floats, Floats]:
     """The terms of y * density(y) around their peak, and each one's count less the rate."""
     rate = np.exp(log_rate)[:, None]
     step = _step(rate, shape)
-    counts = np.maximum(np.round(rate) - 24 * step, 1.0) + step * np.arange(64)
+    counts = np.maximum(np.round(rate) - 30 * step, 1.0) + step * np.arange(64)
     excess = counts - rate
     ratios = np.where(rate > 1, np.log1p(excess / rate), np.log(counts) - log_rate[:, None])
     logs = -(1 + shape) * (counts * ratios - excess) - remainder(counts) - remainder(counts * shape)
