@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import Chebyshev
 
 from glmserve.arrays import Floats
 from glmserve.core.families.family import Family, sizes
@@ -16,6 +17,10 @@ from glmserve.parts import add_each
 
 # An estimated power stays in here: towards 1 the density turns into spikes.
 POWERS = 1.01, 1.99
+# Where a second peak in theta is looked for.
+TRIAL_LOG_THETAS = 4.0, 2.0, 0.0, -2.0
+# The search for the power of a large problem starts from that of this many rows.
+_SAMPLE = 40_000
 
 
 class Height(NamedTuple):
@@ -35,41 +40,59 @@ def height(rows: Rows, family: Family, deviance: float, sigma: float | None) -> 
     if dispersion == 0:
         all_zeros = family.name == "tweedie" and not rows.totals.squares
         return Height(-math.inf if deviance else 0.0 if all_zeros else math.inf, 0.0)
-    saturated = rows.chunks.reduce(lambda chunk: family.saturated_total(chunk.outcome, dispersion))
-    return Height(saturated - deviance / (2 * dispersion), dispersion)
+    return Height(_saturated(rows, family, dispersion) - deviance / (2 * dispersion), dispersion)
 
 
 def log_likelihoods(rows: Rows, family: Family, deviances: Floats, sigma: Floats | float | None) -> Floats:
-    """`height` for many deviances. At the best sigma it is smooth in log(deviance), so is interpolated."""
+    """`height` for many deviances. The saturated part is smooth in log(dispersion), so is interpolated."""
+    if family.quasi:
+        return np.full(len(deviances), np.nan)
+    saturated = np.vectorize(lambda log: _saturated(rows, family, math.exp(log)), otypes=[float])
+    if sigma is not None or not family.has_sigma:
+        dispersions = np.square(1.0 if sigma is None else sigma)
+        logs, which = np.unique(np.log(dispersions), return_inverse=True)
+        curve = _series(saturated, logs[0], logs[-1], len(logs)) or saturated
+        return np.asarray(curve(logs)[which] - deviances / (2 * dispersions))
+
     found = np.where(deviances == np.inf, -np.inf, np.nan)
-    if family.has_sigma and sigma is None:
-        usable = np.isfinite(deviances) & (deviances > 0)
-        found[deviances == 0] = np.inf
-        exact = np.vectorize(
-            lambda log: height(rows, family, math.exp(log), None).log_likelihood, otypes=[float]
-        )
-        found[usable] = _interpolated(exact, np.log(deviances[usable]))
-        return found
-    sigmas, which = np.unique(
-        np.broadcast_to(1.0 if sigma is None else sigma, deviances.shape), return_inverse=True
-    )
-    saturated, dispersion = np.array([height(rows, family, 0.0, each) for each in sigmas.tolist()]).T
-    return np.asarray(saturated[which] - deviances / (2 * dispersion[which]))
+    usable = np.flatnonzero(np.isfinite(deviances) & (deviances > 0))
+    if len(usable) > 3:
+        halves = deviances[usable] / 2
+        ends = np.array([halves.min(), halves.max()])
+        low, high = np.log([_best_dispersion(rows, family, 2 * half) for half in ends.tolist()])
+        if series := _series(saturated, low, high, 6 * len(usable)):
+            logs, slope, bend = (
+                np.interp(np.log(halves), np.log(ends), [low, high]),
+                *map(series.deriv, (1, 2)),
+            )
+            for _ in range(4):
+                misfit = halves * np.exp(-logs)
+                move = (slope(logs) + misfit) / (misfit - bend(logs))
+                logs = np.clip(logs + move, low, high)
+            found[usable] = np.where(np.abs(move) < 1e-6, series(logs) - halves * np.exp(-logs), np.nan)
+    left = np.isnan(found) & (deviances >= 0)
+    distinct, which = np.unique(deviances[left], return_inverse=True)
+    found[left] = np.array([height(rows, family, each, None)[0] for each in distinct.tolist()])[which]
+    return found
 
 
-def _interpolated(function: Callable[[Floats], Floats], points: Floats) -> Floats:
-    """By a Chebyshev series, if one that needs fewer values than there are points is good to rounding."""
-    for degree in (3, 15, 63):
-        if len(points) <= 2 * degree or points.min() == points.max():
+def _saturated(rows: Rows, family: Family, dispersion: float) -> float:
+    return rows.chunks.reduce(lambda chunk: family.saturated_total(chunk.outcome, dispersion))
+
+
+def _series(function: Callable[[Floats], Floats], low: float, high: float, most: int) -> Chebyshev | None:
+    """A Chebyshev series that is good to rounding, if one needs well under `most` values."""
+    for degree in (3, 9, 23, 63):
+        if most <= 2 * degree or not 1e-9 < high - low < math.inf:
             break
-        series = np.polynomial.Chebyshev.interpolate(function, degree, [points.min(), points.max()])
-        if np.abs(series.coef[-2:]).max() <= 1e-13 * np.abs(series.coef).max():
-            return np.asarray(series(points))
-    distinct, which = np.unique(points, return_inverse=True)
-    return function(distinct)[which]
+        series: Chebyshev = Chebyshev.interpolate(function, degree, [low, high])
+        if np.abs(series.coef[-2:]).max() <= 1e-12 * np.abs(series.coef).max():
+            return series
+    return None
 
 
-def _best_dispersion(rows: Rows, family: Family, deviance: float) -> float:
+def _best_dispersion(rows: Rows, family: Family, deviance: float, factor: float = 1.0) -> float:
+    """Searched for from `factor` times the mean deviance."""
     guess = deviance / rows.totals.count
     if family.name in ("gaussian", "inverse_gaussian") or not 0 < guess < math.inf:
         return guess
@@ -86,7 +109,7 @@ def _best_dispersion(rows: Rows, family: Family, deviance: float) -> float:
         return math.log(ratio) if ratio > 0.1 else math.log(0.1) + ratio - 0.1
 
     log = math.log(guess)
-    return math.exp(solve(falling, search(log, 1.0, log - 40, log + 40, 1e-9)))
+    return math.exp(solve(falling, search(log + math.log(factor), 1.0, log - 40, log + 40, 1e-9)))
 
 
 def best_shape(
@@ -97,13 +120,14 @@ def best_shape(
     The profile's slope is the partial slope at the refitted coefficients, taken by central differences.
     """
     family, rows = likelihood.family, likelihood.rows
-    is_theta = family.shape_name == "theta"
+    is_theta, factor = family.shape_name == "theta", 1.0
 
     def shaped(position: float) -> Family:
         return replace(family, shape=math.exp(position) if is_theta else position)
 
     def heights(families: list[Family], coefficients: Floats) -> list[float]:
         """At the first one's sigma."""
+        nonlocal factor
         domains = [replace(likelihood.domain, family=each) for each in families]
 
         def deviances(chunk: Chunk) -> tuple[float, ...]:
@@ -113,11 +137,12 @@ def best_shape(
                 2 * float(outcome.total(each.terms(outcome.response, predictor).loss)) for each in domains
             )
 
-        found, scale = list[float](), sigma
-        for each, deviance in zip(families, rows.chunks.reduce(deviances, add_each), strict=True):
-            value, dispersion = height(rows, each, max(deviance, 0.0), scale)
-            found, scale = [*found, value], math.sqrt(dispersion)
-        return found
+        found = np.maximum(rows.chunks.reduce(deviances, add_each), 0.0).tolist()
+        scale = sigma
+        if family.has_sigma and sigma is None and 0 < found[0] < math.inf:
+            dispersion = _best_dispersion(rows, families[0], found[0], factor)
+            scale, factor = math.sqrt(dispersion), dispersion * rows.totals.count / found[0]
+        return [height(rows, *each, scale).log_likelihood for each in zip(families, found, strict=True)]
 
     def slopes(position: float) -> tuple[float, float]:
         step = 1e-4 if is_theta else 1e-5
@@ -131,7 +156,15 @@ def best_shape(
         return solve(lambda position: (known.get(position) or slopes(position))[0], steps)
 
     if not is_theta:
-        power = climbed(1.5, *POWERS)
+        power = 1.5
+        if rows.resident and rows.most > 4 * _SAMPLE and (sample := rows.sample(_SAMPLE)).totals.squares:
+            power = (
+                best_shape(
+                    replace(likelihood, rows=sample), coefficients, lambda _: coefficients, sigma
+                ).shape
+                or power
+            )
+        power = climbed(power, *POWERS)
         return shaped(1.5 if math.isnan(power) else min(max(power, POWERS[0]), POWERS[1]))
 
     poisson, top = shaped(math.inf), math.log(1e8 * max(likelihood.domain.mean, 1.0))
@@ -140,7 +173,7 @@ def best_shape(
     starts = [min(math.log(squares / excess), top - 1)] if excess > 0 and squares > 0 else []
     if not starts and rows.small and squares > 0:
         # The profile falls away from the Poisson fit, yet may have a higher peak further on.
-        starts = [log for log in (4.0, 2.0, 0.0, -2.0) if slopes(log)[0] > 0][-1:]
+        starts = [log for log in TRIAL_LOG_THETAS if slopes(log)[0] > 0][-1:]
     for start in starts:
         log = climbed(start, -30.0, top)
         if math.isfinite(log) and (excess > 0 or heights([shaped(log)], refit(shaped(log)))[0] > level):

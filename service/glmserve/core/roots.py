@@ -10,12 +10,15 @@ def search(start: float, slope: float, low: float, high: float, tolerance: float
     """Yields points and is sent their values. Returns the root, or an infinity if it lies past that limit.
 
     Secant steps from a guessed slope, kept inside the bracket. An infinite value says only which way to go.
+    A few NaN are taken to lie past the root; if the search ends against one, it gives NaN.
     """
     below, above = -math.inf, math.inf
-    point, reach = start, 0.0
+    point, reach, failed = start, 0.0, list[float]()
     last: tuple[float, float] | None = None
     for attempt in range(200):
         value = yield point
+        if math.isnan(value) and last is not None and len(failed) < 8:
+            value, failed = math.copysign(math.inf, 1 if point > below > -math.inf else -1), [*failed, point]
         if value == 0 or math.isnan(value):
             return point + value
         below, above = (point, above) if value < 0 else (below, point)
@@ -25,10 +28,11 @@ def search(start: float, slope: float, low: float, high: float, tolerance: float
         if last is not None and math.isfinite(value - last[1]):
             slope = (value - last[1]) / (point - last[0])
         step = -value / slope if slope > 0 else math.copysign(math.inf, -value)
-        if abs(step) <= tolerance and last is not None and not stalled:
+        # A secant's error is about its step times the distance between its two points.
+        if last is not None and not stalled and abs(step) * min(10 * abs(point - last[0]), 1.0) <= tolerance:
             return point + step
         if above - below <= tolerance:
-            return (below + above) / 2
+            return math.nan if below in failed or above in failed else (below + above) / 2
         last = point, value
         if math.isfinite(above - below):
             trusted = below < point + step < above and not (stalled and attempt % 2)

@@ -6,6 +6,13 @@ from glmserve.core.nuisance import POWERS
 from glmserve.errors import Notice, listed, quoted
 from glmserve.operations.solution import Solved
 
+# What to use when a family's variance is too small for the data.
+_WIDER = {
+    "poisson": "quasi_poisson or negative_binomial",
+    "binomial": "quasi_binomial",
+    "negative_binomial": "an estimated theta",
+}
+
 
 def fit_notices(solved: Solved) -> list[Notice]:
     return [*solved.posed.notices, *solved.notices, *_aliasing(solved), *_status(solved), *_spread(solved)]
@@ -92,11 +99,12 @@ def _spread(solved: Solved) -> list[Notice]:
                 "There are no more rows than coefficients, so the dispersion and the errors are unknown."
             )
             return [Notice("no_residual_df", message)]
-        message = "The model fits every row exactly, so the dispersion is 0 and the likelihood has no limit."
+        message = "The model fits every row exactly, so the dispersion and the errors are 0."
         return [] if estimate.deviance else [Notice("perfect_fit", message)]
-    counted = family.name == "poisson" or (family.name == "binomial" and solved.posed.grouped)
-    if counted and estimate.pearson > 1.2 * df > 0 and special.chdtrc(df, estimate.pearson) < 0.01:
-        others = "quasi_poisson or negative_binomial" if family.name == "poisson" else "quasi_binomial"
+    others = _WIDER.get(family.name)
+    if estimate.problem.has_free_shape or (family.name == "binomial" and not solved.posed.grouped):
+        return []
+    if others and estimate.pearson > 1.2 * df > 0 and special.chdtrc(df, estimate.pearson) < 0.01:
         message = (
             f"The variance is {estimate.pearson / df:.3g} times what the {family.name} family allows, "
             f"so its errors are too small. Use {others}, or a robust covariance."

@@ -9,6 +9,7 @@ from glmserve.arrays import Floats
 from glmserve.control import require
 from glmserve.core.inference.profile import Held, Profile
 from glmserve.core.inference.regions import depth, intervals, rays
+from glmserve.core.nuisance import POWERS
 from glmserve.core.problem import Parameter
 from glmserve.errors import Impossible, Notice, quoted
 from glmserve.operations.computing import computing
@@ -97,7 +98,7 @@ def _values(profile: Profile, held: Held, axis: Axis, parameter: Parameter) -> F
         down, up = rays(profile.estimate, [parameter])
         least, most = profile.estimate.problem.span(parameter)
         if not low < high or not (math.isfinite(low) or math.isfinite(high)):
-            low, high = (down.value(10), up.value(10)) if math.isfinite(down.origin) else (0.5, 1.5)
+            low, high = (down.value(10), up.value(10)) if parameter != "power" else POWERS
         elif parameter == "theta" and high == math.inf:
             high = 20 * max(low, number(profile.estimate.value(parameter)) or 0.1)
         elif not math.isfinite(high - low):

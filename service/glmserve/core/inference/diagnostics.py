@@ -14,6 +14,9 @@ from glmserve.core.matrix import Matrix
 from glmserve.core.outcome import Outcome
 from glmserve.core.rows import Chunk
 
+# Not a seed that people choose: data simulated from the same one would be tied to their own jitter.
+_SEED = 0x5F3C_9A71_D2E8_46B1
+
 
 def fitted(estimate: Estimate, n_rows: int) -> Floats:
     domain = estimate.likelihood.domain
@@ -47,30 +50,40 @@ def residuals(estimate: Estimate, n_rows: int) -> Floats:
     return _per_row(estimate, np.full((3, n_rows), np.nan), values, limits)
 
 
-def quantile_residuals(estimate: Estimate, means: Floats, weights_are_trials: bool) -> Floats:
-    """Normal scores of the responses; where a response has a probability of its own, a random place in it."""
+def quantile_residuals(estimate: Estimate, means: Floats, grouped: bool) -> Floats:
+    """Normal scores of the responses; where a response has a probability of its own, a random place in it.
+
+    Past the reach of floats they are the scaled deviance residuals, which they tend to.
+    """
     family, found = estimate.family, np.full(len(means), np.nan)
     dispersion = estimate.height.dispersion
     if family.quasi or not dispersion > 0:
         return found
-    places = np.random.default_rng(0).random(len(means))
+    places = np.random.default_rng(_SEED).random(len(means))
 
     def scores(chunk: Chunk) -> Floats:
         outcome, rows = chunk.outcome, chunk.positions()
-        size = outcome.precision if family.has_sigma or weights_are_trials else outcome.trials
+        response, size = outcome.response, outcome.trials
+        if size is None and (family.has_sigma or grouped):
+            size = outcome.weights
         law = Law(means[rows], np.ones(len(rows)) if size is None else size, dispersion)
-        below, above = family.tails(outcome.response, law)
+        below, above = family.tails(response, law)
         if family.discrete or family.name == "tweedie":
-            previous = outcome.response - (1 / law.size if family.discrete else 0.0)
-            before, after = (
-                family.tails(np.maximum(previous, 0.0), law) if family.discrete else (below, above)
-            )
-            first, place = (outcome.response == 0) | (previous < -1e-12), places[rows]
-            below = place * below + (1 - place) * np.where(first, 0.0, before)
-            above = place * above + (1 - place) * np.where(first, 1.0, after)
-        return np.copysign(special.ndtri(np.minimum(below, above)), below - above)
+            before, after = (np.where(response == 0, *each) for each in ((0.0, below), (1.0, above)))
+            if family.discrete:
+                previous = (np.floor(response * law.size * (1 + 1e-12)) - 1) / law.size
+                before, after, later = np.zeros(len(rows)), np.ones(len(rows)), previous >= 0
+                before[later], after[later] = family.tails(
+                    previous[later], Law(law.mean[later], law.size[later], dispersion)
+                )
+            place = places[rows]
+            below, above = before + place * (below - before), place * above + (1 - place) * after
+        tail = np.minimum(below, above)
+        return np.copysign(special.ndtri(np.where(tail < 1e-300, 0.0, tail)), below - above)
 
-    return estimate.problem.rows.per_row(scores, found)
+    if (far := np.isinf(estimate.problem.rows.per_row(scores, found))).any():
+        found[far] = residuals(estimate, len(means))[2, far] / np.sqrt(dispersion)
+    return found
 
 
 def influence(estimate: Estimate, n_rows: int) -> Floats:

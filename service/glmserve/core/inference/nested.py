@@ -12,8 +12,12 @@ from scipy import special
 from glmserve.control import Stage
 from glmserve.core.estimate import Estimate
 from glmserve.core.likelihood import Likelihood, Need
-from glmserve.core.maximum import Infeasible, maximise
+from glmserve.core.maximum import maximise
 from glmserve.core.problem import Problem
+from glmserve.errors import Impossible
+
+# How a refit can fail. That costs its own figure, and never the main result.
+BREAKDOWNS = Impossible, ArithmeticError, np.linalg.LinAlgError
 
 
 class Test(NamedTuple):
@@ -34,23 +38,30 @@ def null_deviance(estimate: Estimate, intercept: bool) -> float:
     rows, link = estimate.problem.rows.constant(intercept), estimate.problem.link
     likelihood, totals = Likelihood(rows, estimate.family, link), rows.totals
     if intercept and not totals.has_offset and likelihood.domain.mean == totals.response / totals.weight:
-        return likelihood.deviance(likelihood.at(np.array([likelihood.domain.predictor]), Need.GRADIENT))
+        point = likelihood.at(np.array([likelihood.domain.predictor]), Need.OBSERVED)
+        assert point.information is not None
+        # What a constant response leaves is rounding, of which no share can be explained.
+        is_constant = (
+            point.loss <= likelihood.resolution(point, point.information)[1] * estimate.family.discrete
+        )
+        return 0.0 if is_constant else likelihood.deviance(point)
     try:
         null = maximise(Problem(rows, estimate.family, link))
-    except Infeasible:
+    except BREAKDOWNS:
         return math.nan
     return math.nan if null.status == "not_converged" else null.deviance
 
 
 def likelihood_ratio(smaller: Estimate, larger: Estimate, scaling: Estimate) -> Test:
-    """Chi-squared, or F with the dispersion of `scaling` where that is estimated."""
+    """Chi-squared; or F, with the estimated dispersion of `scaling`, where only coefficients differ."""
     df = larger.n_parameters - smaller.n_parameters
     if df <= 0 or "not_converged" in (smaller.status, larger.status):
         return Test(max(df, 0), math.nan, math.nan)
-    if scaling.problem.estimates_dispersion:
+    alike = (smaller.family, smaller.problem.sigma) == (larger.family, larger.problem.sigma)
+    if alike and scaling.problem.estimates_dispersion and not larger.problem.has_free_shape:
         statistic = float(np.divide(max(smaller.deviance - larger.deviance, 0.0), df * scaling.dispersion))
         return Test(df, statistic, float(special.fdtrc(df, scaling.df_residual, statistic)))
-    if smaller.family == larger.family:
+    if alike and not larger.problem.has_free_sigma:
         statistic = max(smaller.deviance - larger.deviance, 0.0) / scaling.dispersion
     else:
         statistic = max(2 * (larger.height.log_likelihood - smaller.height.log_likelihood), 0.0)
@@ -78,7 +89,7 @@ def type_two(estimate: Estimate, terms: Sequence[Block]) -> list[Test]:
             above = frozenset(other for other in terms if other.variables > term.variables)
             try:
                 tests.append(likelihood_ratio(without(above | {term}), without(above), whole))
-            except Infeasible:
+            except BREAKDOWNS:
                 tests.append(Test(len(term.columns), math.nan, math.nan))
             stage.advance()
     return tests

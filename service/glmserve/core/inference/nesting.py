@@ -12,11 +12,15 @@ _HASHES = 3
 
 def is_nested(smaller: Problem, larger: Problem) -> bool:
     """For two models of the same rows. The larger must reach a random predictor of the smaller's."""
-    if (smaller.family.name, smaller.link) != (larger.family.name, larger.link) or larger.bounds:
+    if (
+        (smaller.family.name, smaller.link) != (larger.family.name, larger.link)
+        or smaller.bounds
+        or larger.bounds
+    ):
         return False
-    if larger.sigma != smaller.sigma or not (larger.has_free_shape or smaller.family == larger.family):
+    if not (larger.has_free_shape or smaller.family == larger.family):
         return False
-    if smaller.bounds or (larger.estimates_dispersion and smaller.has_free_shape != larger.has_free_shape):
+    if larger.sigma != smaller.sigma and (larger.sigma is not None or smaller.has_free_shape):
         return False
     size = smaller.rows.width + larger.rows.width + 20
     (inner, inner_offset), (outer, outer_offset) = _sketch(smaller, size), _sketch(larger, size)

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from glmserve.arrays import Bools, Floats, Ints
 from glmserve.control import Stage
 from glmserve.core.estimate import Estimate
 from glmserve.core.inference.batch import refit_together
-from glmserve.core.likelihood import Likelihood, linear_predictor
+from glmserve.core.inference.nested import BREAKDOWNS, null_deviance
+from glmserve.core.inference.shapes import at_best_shapes
+from glmserve.core.likelihood import Likelihood, Need, linear_predictor
 from glmserve.core.maximum import Infeasible, maximise
 from glmserve.core.nuisance import log_likelihoods
 from glmserve.core.problem import Parameter, Problem
@@ -29,6 +32,19 @@ class Readings(NamedTuple):
     deviance: Floats
     penalty: Floats
     squared_error: Floats
+
+
+class _Points(NamedTuple):
+    """For each point: the columns that it holds, their values, and its sigma and shape if held."""
+
+    columns: Ints
+    values: Floats
+    sigmas: Floats | None = None
+    shapes: Floats | None = None
+
+    def take(self, places: Ints) -> "_Points":
+        sigmas, shapes = (None if each is None else each[places] for each in (self.sigmas, self.shapes))
+        return _Points(self.columns[places], self.values[places], sigmas, shapes)
 
 
 @dataclass(frozen=True)
@@ -53,19 +69,27 @@ class Profile:
                 else (low < column) & (column < high)
             )
         places = np.flatnonzero(inside)
+        own = {name: values[:, index] for index, name in enumerate(held) if isinstance(name, str)}
+        axes = [index for index, name in enumerate(held) if isinstance(name, int)]
+        columns = np.tile(np.array([held[index] for index in axes], np.intp), (len(values), 1))
+        points = _Points(columns, values[:, axes], own.pop("sigma", None), next(iter(own.values()), None))
         with Stage("points", len(places)) as stage:
             for group in np.array_split(places, len(places) // self._batch_size + 1):
-                readings[:, group], done = self._together([held] * len(group), values[group])
-                stage.advance(int(done.sum()))
-                for place in group[~done]:
+                readings[:, group] = self._together(points.take(group))
+                left = group[np.isnan(readings[1, group])]
+                stage.advance(len(group) - len(left))
+                for place in left:
                     readings[:, place] = self._alone(held, values[place])
                     stage.advance()
         return Readings(*readings)
 
     def at_each(self, parameters: Held, values: Floats) -> Readings:
         """With a different parameter held at each point."""
-        readings, done = self._together([[each] for each in parameters], values[:, None])
-        for place in np.flatnonzero(~done).tolist():
+        readings = np.full((4, len(values)), np.nan)
+        places = [place for place, parameter in enumerate(parameters) if isinstance(parameter, int)]
+        columns = np.array([parameters[place] for place in places], np.intp)
+        readings[:, places] = self._together(_Points(columns[:, None], values[places, None]))
+        for place in np.flatnonzero(np.isnan(readings[1])).tolist():
             readings[:, place] = self._alone([parameters[place]], values[place : place + 1])
         return Readings(*readings)
 
@@ -85,7 +109,8 @@ class Profile:
             if state == "aliased" or (self.keeps and state in ("estimated", "at_bound"))
         }
         if self.keeps:
-            held |= {name: estimate.value(name) for name in estimate.problem.free_family_parameters}
+            own = {name: estimate.value(name) for name in estimate.problem.free_family_parameters}
+            held |= {name: value for name, value in own.items() if not math.isnan(value)}
         return estimate.problem.holding(held)
 
     def _alone(self, held: Held, values: Floats) -> tuple[float, float, float, float]:
@@ -93,36 +118,86 @@ class Profile:
             fit = self.fitter(self._problem.holding(dict(zip(held, values.tolist(), strict=True))))
         except Infeasible:
             return -math.inf, math.inf, 0.0, math.nan
-        if fit.status == "not_converged":
+        except BREAKDOWNS:
+            fit = None
+        if fit is None or fit.status == "not_converged":
             return math.nan, math.nan, math.nan, math.nan
         squares = _squared_errors(fit.likelihood, fit.working[None])[0] if self.squared_errors else math.nan
         return fit.height.log_likelihood, fit.deviance, fit.penalty, squares
 
-    def _together(self, held: Sequence[Held], values: Floats) -> tuple[Floats, Bools]:
-        """The points that hold only sigma and ordinary coefficients of a plain fit."""
-        estimate, problem = self.estimate, self._problem
-        readings, done = np.full((4, len(values)), np.nan), np.zeros(len(values), dtype=bool)
-        if self.fitter is not maximise or problem.has_free_shape or not len(values):
-            return readings, done
-        if not self.keeps and (estimate.status in ("boundary", "not_converged") or problem.bounds):
-            return readings, done
-        known: dict[Parameter, int] = {"sigma": -1}
-        known |= {column: column for column, state in enumerate(estimate.states) if state == "estimated"}
-        codes = np.array([[known.get(parameter, -2) for parameter in row] for row in held])
-        is_column = codes[0] >= 0
-        places = np.flatnonzero((codes > -2).all(axis=1) & ((codes >= 0) == is_column).all(axis=1))
+    def _together(self, points: _Points) -> Floats:
+        """Readings of a plain fit's ordinary coefficients; NaN at the points that need a fit of their own."""
+        estimate, count = self.estimate, len(points.values)
+        readings = np.full((4, count), np.nan)
+        if self.fitter is not maximise or not count:
+            return readings
+        is_ordinary = np.array([state == "estimated" for state in estimate.states], dtype=bool)
+        places = np.flatnonzero(is_ordinary[points.columns].all(axis=1))
+        points = points.take(places)
         if not len(places):
-            return readings, done
-        working, deviance, done[places] = self._moved(
-            codes[places][:, is_column], values[places][:, is_column]
+            return readings
+        if points.shapes is not None:
+            for shape in np.unique(points.shapes).tolist():
+                some = np.flatnonzero(points.shapes == shape)
+                readings[:, places[some]] = self._under(shape)._together(
+                    points._replace(shapes=None).take(some)
+                )
+        elif self._problem.has_free_shape:
+            readings[:, places] = at_best_shapes(
+                estimate, lambda shape, some: self._under(shape)._together(points.take(some)), len(places)
+            )
+        elif self.keeps or estimate.status in ("converged", "separated"):
+            with suppress(*BREAKDOWNS):
+                readings[:, places] = self._read(points)
+        return readings
+
+    @cached_property
+    def _under(self) -> Callable[[float], "Profile"]:
+        """The profile with theta or power held. Those of large problems are too large to keep many."""
+        estimate, problem, keeps, errors = self.estimate, self._problem, self.keeps, self.squared_errors
+        name = estimate.family.shape_name or ""
+
+        @lru_cache(512 if problem.rows.small else 8)
+        def under(shape: float) -> Profile:
+            if not keeps:
+                return Profile(maximise(problem.holding({name: shape})), squared_errors=errors)
+            held = replace(estimate.problem, sigma=problem.sigma).holding({name: shape})
+            likelihood = replace(estimate.likelihood, family=held.family)
+            deviance = likelihood.deviance(likelihood.at(estimate.working, Need.GRADIENT))
+            kept = replace(estimate, problem=held, likelihood=likelihood, deviance=deviance)
+            return Profile(kept, keeps=True, squared_errors=errors)
+
+        return under
+
+    def _read(self, points: _Points) -> Floats:
+        """The refits ignore bounds, so those that end outside them do not count."""
+        estimate, problem = self.estimate, self._problem
+        working, deviance, done = self._moved(points.columns, points.values)
+        if problem.bounds and not self.keeps:
+            columns = [column for column in problem.bounds if column not in problem.fixed]
+            low, high = np.array([problem.bounds[column] for column in columns]).reshape(-1, 2).T
+            bounded = estimate.basis.lift(working)[:, columns]
+            is_held = (points.columns[..., None] == np.array(columns)).any(axis=1)
+            done &= (is_held | ((low <= bounded) & (bounded <= high))).all(axis=1) & (
+                estimate.status == "converged"
+            )
+        if not (self.keeps or estimate.likelihood.is_convex):
+            # Far out there may be higher peaks, which only a full fit looks for.
+            done &= deviance <= 2 * np.fmax(null_deviance(estimate, True), estimate.deviance)
+        deviance = np.where(done, np.maximum(deviance, 0.0), np.nan)
+        sigma = problem.sigma if points.sigmas is None else points.sigmas
+        readings = np.stack(
+            [
+                log_likelihoods(problem.rows, estimate.family, deviance, sigma),
+                deviance,
+                np.zeros(len(done)),
+                deviance,
+            ]
         )
-        sigma = problem.sigma if is_column.all() else values[places][:, ~is_column][:, 0]
-        readings[0, places] = log_likelihoods(problem.rows, estimate.family, deviance, sigma)
-        readings[1, places], readings[2] = deviance, 0.0
-        if self.squared_errors:
-            linear = estimate.likelihood.is_linear
-            readings[3, places] = deviance if linear else _squared_errors(estimate.likelihood, working)
-        return readings, done
+        if not estimate.likelihood.is_linear:
+            readings[3] = _squared_errors(estimate.likelihood, working) if self.squared_errors else np.nan
+            readings[3, deviance == np.inf] = np.nan
+        return readings
 
     def _moved(self, columns: Ints, values: Floats) -> tuple[Floats, Floats, Bools]:
         estimate = self.estimate

@@ -60,17 +60,16 @@ def heteroscedastic(estimate: Estimate, kind: int) -> Floats:
     filling, unknown = estimate.likelihood.rows.chunks.reduce(meat, add_each)
     if kind == 1:
         filling = filling * np.divide(estimate.problem.rows.totals.count, estimate.df_residual)
-    root = estimate.lifted(_sandwich(bread, filling))
+    root = _sandwich(estimate, filling)
     if isinstance(unknown, np.ndarray):
-        share = np.square(estimate.lifted(_sandwich(bread, unknown))).sum(axis=1)
+        share = np.square(_sandwich(estimate, unknown)).sum(axis=1)
         root[share > 1e-10 * np.square(estimate.lifted(bread)).sum(axis=1)] = np.nan
     return root
 
 
 def clustered(estimate: Estimate, n_clusters: int) -> Floats:
     """HC0 on the clusters' summed scores, times G/(G-1), in the design's columns."""
-    domain, working, bread = estimate.likelihood.domain, estimate.working, estimate.working_root
-    assert bread is not None
+    domain, working = estimate.likelihood.domain, estimate.working
     require("max_memory_bytes", 16 * n_clusters * len(working), "The memory for the clusters' scores")
 
     def scores(chunk: Chunk) -> _ClusterScores:
@@ -87,15 +86,17 @@ def clustered(estimate: Estimate, n_clusters: int) -> Floats:
         return left
 
     sums = estimate.likelihood.rows.chunks.reduce(scores, joined).sums
-    return estimate.lifted(_sandwich(bread, sums.T @ sums * (n_clusters / (n_clusters - 1))))
+    return _sandwich(estimate, sums.T @ sums * (n_clusters / (n_clusters - 1)))
 
 
-def _sandwich(bread: Floats, filling: Floats) -> Floats:
-    """A root of BB' F BB'."""
+def _sandwich(estimate: Estimate, filling: Floats) -> Floats:
+    """A root of BB' F BB' in the design's columns. Without residual df, F is only rounding."""
+    bread = estimate.working_root
+    assert bread is not None
     inner = bread.T @ filling @ bread
-    if not np.isfinite(inner).all():
-        return np.full(bread.shape, np.nan)
-    if (lower := cholesky(inner, 1e-8)) is not None:
-        return bread @ lower
-    values, vectors = np.linalg.eigh(inner)
-    return np.asarray(bread @ (vectors * np.sqrt(np.where(values > 1e-14 * values.max(), values, 0.0))))
+    if estimate.df_residual <= 0 or not np.isfinite(inner).all():
+        return np.full((len(estimate.states), bread.shape[1]), np.nan)
+    if (lower := cholesky(inner, 1e-8)) is None:
+        values, vectors = np.linalg.eigh(inner)
+        lower = vectors * np.sqrt(np.where(values > 1e-14 * values.max(), values, 0.0))
+    return estimate.lifted(bread @ lower)
