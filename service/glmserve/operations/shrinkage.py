@@ -1,5 +1,6 @@
 """Ridge, lasso and elastic net as users ask for them: the strength, its choice, and the path."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -56,23 +57,35 @@ def shrink(posed: Posed, asked: Shrinkage, with_path: bool) -> Shrinking:
         cells = len(asked.strengths or range(100)) * len(net.penalised)
         require("max_memory_bytes", 64 * cells, "The memory for this path, in bytes,")
     framed = frame(posed.problem, net)
-    if asked.strength != "cv":
+    if asked.strength != "cv" and not with_path:
         fitter = Shrunk(framed, asked.strength)
-        estimate = fitter.estimate()
-        whole = _traced(_shaped(framed, estimate), asked) if with_path else None
-        return Shrinking(fitter, estimate, whole and _path(whole, posed.design, None), _notices(whole, None))
+        return Shrinking(fitter, fitter.estimate(), None, ())
+    folds = (
+        folds_of(posed, asked.folds, "fold", asked.seed, f"{FIELD}.folds") if asked.strength == "cv" else None
+    )
 
-    folds, estimate = folds_of(posed, asked.folds, "fold", asked.seed, f"{FIELD}.folds"), framed.base
-    for _ in range(1 + posed.problem.has_free_shape):
-        shaped = _shaped(framed, estimate)
-        whole = _traced(shaped, asked)
+    def explored(shaped: Frame) -> tuple[Trace, _Validation | None, float]:
+        whole = trace(shaped, np.array(asked.strengths or default_strengths(shaped)))
+        if folds is None:
+            return whole, None, float(asked.strength)
         validation = _validated(shaped, folds, whole.strengths)
-        fitter = Shrunk(framed, _chosen(whole, validation, asked.rule))
+        return whole, validation, _chosen(whole, validation, asked.rule)
+
+    if not posed.problem.has_free_shape:
+        whole, validation, strength = explored(framed)
+        fitter = Shrunk.along(framed, whole, strength)
         estimate = fitter.estimate()
-    if posed.problem.has_free_shape:
-        whole = trace(_shaped(framed, estimate), whole.strengths)
-    notices = _notices(whole, validation) + _at_end(whole, validation, fitter.strength)
-    return Shrinking(fitter, estimate, _path(whole, posed.design, validation), notices)
+    else:
+        # The shape comes from a fit at the strength given, or at the one chosen under the null model's shape.
+        fitter = Shrunk(framed, explored(_shaped(framed, framed.base))[2] if folds else float(asked.strength))
+        estimate = fitter.estimate()
+        whole, validation, strength = explored(_shaped(framed, estimate))
+        if strength != fitter.strength:
+            fitter = Shrunk(framed, strength)
+            estimate = fitter.estimate()
+            whole = trace(_shaped(framed, estimate), whole.strengths)
+    path = _path(whole, posed.design, validation)
+    return Shrinking(fitter, estimate, path, tuple(_notices(path, validation, strength)))
 
 
 def _penalised(design: Design, asked: Shrinkage) -> Bools:
@@ -97,14 +110,8 @@ def _spelt(label: str) -> str:
 
 def _shaped(framed: Frame, estimate: Estimate) -> Frame:
     """With theta or power held at the estimate's."""
-    if not framed.problem.has_free_shape:
-        return framed
     family = estimate.family if estimate.family.shape else replace(estimate.family, shape=1.5)
     return frame(replace(framed.problem, family=family), framed.net)
-
-
-def _traced(framed: Frame, asked: Shrinkage) -> Trace:
-    return trace(framed, default_strengths(framed) if asked.strengths is None else np.array(asked.strengths))
 
 
 def _validated(framed: Frame, folds: Folds, strengths: Floats) -> _Validation:
@@ -158,30 +165,22 @@ def _path(whole: Trace, design: Design, validation: _Validation | None) -> Path:
     return Path.model_validate(fields)
 
 
-def _notices(whole: Trace | None, validation: _Validation | None) -> tuple[Notice, ...]:
-    if whole is None:
-        return ()
-    notices = []
-    if failed := np.count_nonzero(~(whole.converged & (validation is None or validation.converged))):
+def _notices(path: Path, validation: _Validation | None, strength: float) -> Iterator[Notice]:
+    if failed := path.converged.count(False):
         message = f"{failed:,} strengths gave no converged, finite fit; `path.converged` says which."
-        notices.append(Notice("strengths_failed", message))
-    if validation is not None and validation.unscored:
+        yield Notice("strengths_failed", message)
+    if validation is None:
+        return
+    if validation.unscored:
         message = (
             f"The unpenalised columns separate the data outside some folds, so {validation.unscored:,} "
             "held-out rows have no finite prediction at any strength. They are left out of `cv_deviance`."
         )
-        notices.append(Notice("rows_unscored", message))
-    return tuple(notices)
-
-
-def _at_end(whole: Trace, validation: _Validation, strength: float) -> tuple[Notice, ...]:
+        yield Notice("rows_unscored", message)
     if not np.isfinite(validation.deviance).any():
-        message = (
-            "No strength has a finite held-out deviance, so the greatest was taken. If held-out means "
-            "fall outside their range, use the family's default link."
-        )
-        return (Notice("strength_not_validated", message),)
-    if 0 < strength == whole.strengths.min() < whole.strengths.max():
+        message = "No strength has a finite held-out deviance, so the greatest was taken."
+        way_out = "" if validation.unscored else " Under the family's default link every row has one."
+        yield Notice("strength_not_validated", message + way_out)
+    elif 0 < strength == min(path.strengths) < max(path.strengths):
         message = "The least strength tried was the best, so a lesser one, or no penalty, may do as well."
-        return (Notice("strength_at_end", message),)
-    return ()
+        yield Notice("strength_at_end", message)

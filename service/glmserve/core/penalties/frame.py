@@ -19,6 +19,8 @@ from glmserve.core.problem import Problem
 from glmserve.core.rows import Chunk, Rows
 from glmserve.core.solver.constraints import Limits
 
+Bounds = dict[int, tuple[float, float]]
+
 # A column is centred if its mean is this many standard deviations from 0.
 FAR = 100.0
 
@@ -63,7 +65,7 @@ class Frame:
     spreads: Floats
     start: Floats
 
-    def cage(self, bounds: dict[int, tuple[float, float]]) -> Cage:
+    def cage(self, bounds: Bounds) -> Cage:
         low, high = np.full((2, len(self.start)), [[-np.inf], [np.inf]])
         normals, levels = [], []
         for column, (least, most) in bounds.items():
@@ -74,6 +76,17 @@ class Frame:
                     normals += [sign * normal] * bool(np.isfinite(level))
                     levels += [sign * level] * bool(np.isfinite(level))
         return Cage(low, high, Limits(np.reshape(normals, (len(levels), len(low))), np.array(levels)))
+
+    def lifted(self, working: Floats, bounds: Bounds) -> Floats:
+        """The design's coefficients along the last axis, exactly on the bounds that they meet."""
+        coefficients = self.basis.lift(working) + self.held
+        for column, ends in bounds.items():
+            values = coefficients[..., column]
+            size = abs(values) if self.owns(column) else np.abs(working) @ np.abs(self.normal(column))
+            for end in ends:
+                values = np.where(np.abs(values - end) <= 1e-12 * size, end, values)
+            coefficients[..., column] = np.clip(values, *ends)
+        return coefficients
 
     def normal(self, column: int) -> Floats:
         """The design's coefficient from the working ones, made without a square matrix."""
@@ -151,7 +164,7 @@ def _widened(loose: Basis, shrunk: Ints, found: Moments, may_centre: bool) -> Ba
     """The unpenalised columns' basis, with the penalised ones added: shifted at most, so that zeros stay."""
     columns = np.union1d(loose.columns, shrunk)
     places = np.searchsorted(columns, loose.columns)
-    far = may_centre & found.numeric & (np.abs(found.means) > FAR * found.spreads)
+    far = may_centre & found.numeric & (found.spreads > 0) & (np.abs(found.means) > FAR * found.spreads)
     centres, units = np.where(far, found.means / found.units, 0.0)[columns], found.units[columns]
     centres[places], units[places] = loose.shift or (0.0, 1.0)
     combinations = np.zeros((len(loose.replaced), len(columns)))
@@ -164,15 +177,17 @@ def _in_row_space(framed: Frame) -> Frame:
     """Ridge coefficients are a combination of the rows, so a wide problem needs only a column per row."""
     rows, weights = framed.likelihood.rows, framed.weights
     bounded = np.isin(framed.basis.columns, list(framed.problem.bounds))
-    wide, count = np.flatnonzero((weights > 0) & ~bounded), rows.totals.rows
-    if len(wide) < max(1.5 * count, 64) or not count:
+    wide, count = np.flatnonzero((weights > 0) & ~bounded), rows.totals.rows + 1
+    if len(wide) < max(1.5 * count, 64):
         return framed
     require("max_memory_bytes", 40 * count * rows.width, "The memory for this ridge fit, in bytes,")
 
     def values(chunk: Chunk) -> list[Floats]:
         return [chunk.matrix().select(wide).expanded()]
 
-    orthonormal = np.linalg.qr(np.hstack(rows.chunks.reduce(values)) / weights[wide, None])[0]
+    # A bound on the intercept acts as one more row.
+    spanning = [*rows.chunks.reduce(values), framed.normal(0)[wide, None]]
+    orthonormal = np.linalg.qr(np.hstack(spanning) / weights[wide, None])[0]
     combinations = np.zeros((count, rows.width))
     combinations[:, wide] = orthonormal.T / weights[wide]
     turned = Basis(rows.width, np.arange(rows.width), framed.basis, None, wide[:count], combinations)

@@ -14,7 +14,7 @@ from glmserve.core.families.family import Family
 from glmserve.core.likelihood import Need, Point, linear_predictor
 from glmserve.core.maximum import maximise
 from glmserve.core.nuisance import POWERS, best_shape
-from glmserve.core.penalties.frame import Frame, frame
+from glmserve.core.penalties.frame import Bounds, Frame, frame
 from glmserve.core.penalties.walk import Walk
 from glmserve.core.problem import Problem
 from glmserve.core.rows import Chunk
@@ -36,6 +36,7 @@ class Trace(NamedTuple):
     deviances: Floats
     converged: Bools
     escapes: Floats
+    working: Floats
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,17 @@ class Shrunk:
     frame: Frame
     strength: float
 
+    @staticmethod
+    def along(framed: Frame, path: Trace, strength: float) -> "Shrunk":
+        """Starting from the frame's own path, at the nearest strength that is no less."""
+        usable = np.flatnonzero(path.converged & (path.strengths >= strength) & (path.strengths > 0))
+        if len(usable):
+            framed = replace(framed, start=path.working[usable[path.strengths[usable].argmin()]])
+        return Shrunk(framed, strength)
+
     def estimate(self) -> Estimate:
         problem = self.frame.problem
-        return self._fitted(problem, Goal()) or _failed(self.frame.base, problem)
+        return self._fitted(problem, Goal(proof=Need.GRADIENT)) or _failed(self.frame.base, problem)
 
     def __call__(self, problem: Problem) -> Estimate:
         """On from the last fit, with the newly held coefficients as bounds that meet."""
@@ -108,15 +117,13 @@ def trace(framed: Frame, strengths: Floats) -> Trace:
     walk = Walk(framed, framed.cage(_bounds(framed, problem)))
     working = np.zeros((len(strengths), len(framed.start)))
     deviances, converged = np.zeros(len(strengths)), np.zeros(len(strengths), dtype=bool)
-    goal = Goal(100, 1e5 * rows.totals.count, Need.GRADIENT)
+    goal = Goal(looseness=1e6 * rows.totals.count, proof=Need.GRADIENT)
     with Stage("strengths", len(strengths)) as stage:
         for place in np.argsort(-strengths)[: np.count_nonzero(strengths)]:
             converged[place] = walk.to(float(strengths[place]), goal) and _is_sound(framed)
             working[place], deviances[place] = walk.coefficients, 2 * walk.loss
             stage.advance()
-    coefficients = framed.basis.lift(working) + framed.held
-    for column, (low, high) in _bounds(framed, problem).items():
-        coefficients[:, column] = np.clip(coefficients[:, column], low, high)
+    coefficients = framed.lifted(working, _bounds(framed, problem))
     finite = np.tile([state not in WITHOUT_VALUE for state in base.states], (len(strengths), 1))
     deviances += _separated_deviance(framed)
     if (unpenalised := strengths == 0).any():
@@ -126,7 +133,7 @@ def trace(framed: Frame, strengths: Floats) -> Trace:
         converged[unpenalised] = plain.status != "not_converged" and not (
             plain.likelihood.rows.totals.rows < framed.likelihood.rows.totals.rows
         )
-    return Trace(strengths, coefficients, finite, deviances, converged, escapes(base))
+    return Trace(strengths, coefficients, finite, deviances, converged, escapes(base), working)
 
 
 def escapes(estimate: Estimate) -> Floats:
@@ -134,7 +141,7 @@ def escapes(estimate: Estimate) -> Floats:
     return estimate.null[len(estimate.dependences) :]
 
 
-def _bounds(framed: Frame, problem: Problem) -> dict[int, tuple[float, float]]:
+def _bounds(framed: Frame, problem: Problem) -> Bounds:
     """With coefficients held since the frame was made. One without a finite estimate has no use for any."""
     pins = {column: (value, value) for column, value in problem.fixed.items()}
     return {
@@ -165,14 +172,13 @@ def _failed(base: Estimate, problem: Problem) -> Estimate:
 def _concluded(problem: Problem, walk: Walk, converged: bool) -> Estimate:
     framed, likelihood, working = walk.frame, walk.likelihood, walk.coefficients
     base, domain = framed.base, likelihood.domain
-    coefficients = framed.basis.lift(working) + framed.held
-    coefficients[list(problem.fixed)] = list(problem.fixed.values())
+    coefficients = framed.lifted(working, _bounds(framed, problem))
     states: list[State] = [
         "fixed" if column in problem.fixed else state if state in WITHOUT_VALUE else "estimated"
         for column, state in enumerate(base.states)
     ]
-    if problem.bounds:
-        _mark_bounds(problem, walk, coefficients, states)
+    for column in _at_bounds(problem, walk, coefficients) if problem.bounds else ():
+        states[column] = "at_bound" if states[column] == "estimated" else states[column]
 
     def on_edge(chunk: Chunk) -> int:
         predictor = linear_predictor(chunk.matrix(), chunk.outcome, working)
@@ -206,17 +212,12 @@ def _concluded(problem: Problem, walk: Walk, converged: bool) -> Estimate:
     )
 
 
-def _mark_bounds(problem: Problem, walk: Walk, coefficients: Floats, states: list[State]) -> None:
-    """Put coefficients exactly on the bounds that they meet. A lasso's own zero is not held by one."""
-    framed, working = walk.frame, walk.coefficients
-    gradient = walk.likelihood.at(working, Need.GRADIENT).gradient
-    pressed = np.zeros(len(coefficients), dtype=bool)
-    pressed[framed.basis.sources()] = np.abs(gradient) > walk.costs(walk.strength).absolute
-    for column, ends in problem.bounds.items():
-        value = coefficients[column]
-        size = abs(value) if framed.owns(column) else np.abs(framed.normal(column)) @ np.abs(working)
-        for end in ends:
-            if states[column] == "estimated" and abs(value - end) <= 1e-12 * size:
-                coefficients[column] = end
-                if end or pressed[column] or not framed.scales[column]:
-                    states[column] = "at_bound"
+def _at_bounds(problem: Problem, walk: Walk, coefficients: Floats) -> list[int]:
+    """The columns that a bound holds. A zero that the lasso would make without one is not among them."""
+    framed = walk.frame
+    gradient = walk.likelihood.at(walk.coefficients, Need.GRADIENT).gradient
+    pressed = (coefficients != 0) | (framed.scales == 0)
+    pressed[framed.basis.sources()] |= np.abs(gradient) > walk.costs(walk.strength).absolute
+    return [
+        column for column, ends in problem.bounds.items() if pressed[column] and coefficients[column] in ends
+    ]

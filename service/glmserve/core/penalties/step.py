@@ -10,8 +10,8 @@ from glmserve.core.penalties.active_set import Costs, Minimum, lowest
 from glmserve.core.penalties.factor import Factor, Indefinite
 from glmserve.core.solver.constraints import Limits
 
-# How much stiffer than the likelihood the springs are that stand for limits.
-STIFFNESS = 1e5
+# How much stiffer than the likelihood the springs are that stand for limits: each in turn, until they hold.
+STIFFNESSES = 1e5, 1e8, 1e11
 
 
 @dataclass
@@ -40,7 +40,14 @@ class ShrunkStep:
         except Indefinite:
             self.factor = None
             return None
-        return None if found is None else found - coefficients
+        if found is None:
+            return None
+        # A matrix that curves downwards can have a least point in a corner that is no way down at all.
+        move = found - coefficients
+        rounding = 1e-13 * float(np.abs(move) @ np.sqrt(np.abs(information.diagonal()))) ** 2
+        return (
+            move if move @ information @ move + self.costs.square @ (move * move) / 4 >= -rounding else None
+        )
 
     def boxed(self, coefficients: Floats, gradient: Floats, information: Floats) -> Minimum:
         """The minimum without the limits. The factor is kept for as long as its matrix is."""
@@ -67,19 +74,18 @@ def _limited(
     lengths[lengths == 0] = 1.0
     normals, levels = limits.normals / lengths[:, None], limits.levels / lengths
     ties, nothing = np.hstack([normals, -np.eye(count)]), np.zeros(count)
-    matrix = STIFFNESS * ties.T @ ties
-    matrix[:width, :width] += information
     widened = Costs(*map(np.append, costs, (nothing, nothing, nothing, nothing + np.inf)))
-    factor = Factor(matrix, widened.square)
-
     origin = np.append(start, np.maximum(normals @ start - levels, 0.0))
-    here, gaps = origin, np.minimum(normals @ start - levels, 0.0)
-    slope = np.append(gradient, nothing) + STIFFNESS * gaps @ ties
-    for _ in range(40):
-        here, slope, _ = lowest(factor, widened, here, slope)
-        left = gaps + ties @ (here - origin)
-        size = (np.abs(normals) @ (np.abs(start) + np.abs(here[:width])) + np.abs(levels)).max()
-        if np.abs(left).max() <= 1e-15 * size:
-            break
-        slope = slope + STIFFNESS * left @ ties
+    gaps = np.minimum(normals @ start - levels, 0.0)
+    here, slope, left = origin, np.append(gradient, nothing), gaps
+    for stiffness in STIFFNESSES:
+        matrix = stiffness * ties.T @ ties
+        matrix[:width, :width] += information
+        factor = Factor(matrix, widened.square)
+        for _ in range(8):
+            here, slope, _exact = lowest(factor, widened, here, slope + stiffness * left @ ties)
+            left = gaps + ties @ (here - origin)
+            size = (np.abs(normals) @ (np.abs(start) + np.abs(here[:width])) + np.abs(levels)).max()
+            if np.abs(left).max() <= 1e-15 * size:
+                return here[:width]
     return here[:width] if np.abs(left).max() <= 1e-6 * size else None

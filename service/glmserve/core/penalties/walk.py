@@ -8,11 +8,12 @@ import numpy as np
 from glmserve.arrays import Floats, Ints
 from glmserve.control import require
 from glmserve.core.families.family import Family
-from glmserve.core.likelihood import Need, Point
+from glmserve.core.likelihood import Need, Point, linear_predictor
 from glmserve.core.penalties.active_set import Costs
 from glmserve.core.penalties.factor import Indefinite
 from glmserve.core.penalties.frame import Cage, Frame
 from glmserve.core.penalties.step import ShrunkStep
+from glmserve.core.rows import Chunk
 from glmserve.core.solver.constraints import Limits, crossing
 from glmserve.core.solver.newton import Goal, minimise
 
@@ -82,7 +83,7 @@ class Walk:
             converged = self._solved(goal)
             if whole or not converged:
                 return converged
-            self._gradient = self.likelihood.at(self.coefficients, Need.GRADIENT).gradient
+            self._gradient = self._slopes()
             pulls = costs.pulls(self.coefficients, self._gradient)
             pulls[columns] = 0.0
             # Against an edge the gradient alone does not show which columns would move.
@@ -104,21 +105,40 @@ class Walk:
             if count < 0.8 * len(here):
                 columns = np.sort(np.argpartition(-nearness, count)[:count])
         require("max_memory_bytes", 32 * len(columns) ** 2, "The memory for this penalised fit, in bytes,")
-        self._columns, self._part = columns, replace(self.likelihood, rows=rows.select(columns))
-        limits = self._cage.limits if len(columns) == len(here) else Limits.none(len(columns))
+        self._columns, self._part, limits = columns, self.likelihood, self._cage.limits
+        if len(columns) < len(here):
+            self._part, limits = replace(self._part, rows=rows.select(columns)), Limits.none(len(columns))
         crossed = crossing(self._part, 0.0, 0.0) if self._part.domain.edges else None
         self._step = ShrunkStep(costs, limits, crossed)
-        self._point = self._part.at(here[columns], Need.OBSERVED)
+        self._renew(here[columns])
+
+    def _renew(self, coefficients: Floats) -> None:
+        self._point = self._part.at(coefficients, Need.OBSERVED)
         assert self._point.information is not None
-        self._information = self._point.information
+        self._information, self._spent = self._point.information, 0
+
+    def _slopes(self) -> Floats:
+        """The gradient on every column. The predictor needs only those in use."""
+        used, domain = np.flatnonzero(self.coefficients != 0), self.likelihood.domain
+        values = self.coefficients[used]
+
+        def sums(chunk: Chunk) -> Floats:
+            matrix, outcome = chunk.matrix(), chunk.outcome
+            predictor = linear_predictor(matrix.select(used), outcome, values)
+            return matrix.transposed(outcome.weighted(domain.terms(outcome.response, predictor).slope))
+
+        return self.likelihood.rows.chunks.reduce(sums)
 
     def _solved(self, goal: Goal) -> bool:
+        if self._spent > self._part.information_cost:
+            self._renew(self.coefficients[self._columns])
         part, step, point, information = self._part, self._step, self._point, self._information
-        if part.is_linear and goal.proof is Need.GRADIENT and not len(step.limits.levels) and self._leapt():
+        if part.is_linear and goal.looseness > 1 and not len(step.limits.levels) and self._leapt():
             return True
         start, costs = point.coefficients, step.costs
-        inside = (costs.low <= start) & (start <= costs.high)
-        if not (inside.all() and (step.limits.normals @ start >= step.limits.levels).all()):
+        (normals, levels), slack = step.limits, 1e-11 * np.abs(start)
+        inside = (costs.low - slack <= start) & (start <= costs.high + slack)
+        if not (inside.all() and (normals @ start >= levels - np.abs(normals) @ slack).all()):
             move = step.solve(start, point.gradient, information)
             point = point if move is None else part.at(start + move, Need.OBSERVED)
             if move is None or not math.isfinite(point.loss + point.gradient.sum()):
@@ -129,6 +149,9 @@ class Walk:
         self._point, self._information = solution.point, solution.information
         self._arrive(solution.coefficients, None)
         self.iterations += solution.iterations
+        # A new matrix is worth its cost once the old one has wasted as much.
+        fresh = solution.information is solution.point.information
+        self._spent = 0 if fresh else self._spent + max(solution.iterations - 2, 0)
         return solution.converged
 
     def _leapt(self) -> bool:
