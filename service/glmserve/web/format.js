@@ -1,0 +1,16 @@
+// Numbers and names for people to read.
+
+export function figure(value, digits = 4) {
+  if (!Number.isFinite(value)) return "–";
+  const size = Math.abs(value);
+  if (size === 0) return "0";
+  if (size < 1e-4 || size >= 1e9) return value.toExponential(digits - 2).replaceAll("-", "−");
+  const decimals = Math.max(0, digits - 1 - Math.floor(Math.log10(size)));
+  return value.toLocaleString("en", { maximumFractionDigits: decimals }).replace("-", "−");
+}
+
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+export const spaced = (name) => name.replaceAll("_", " ");
+
+export const cut = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);

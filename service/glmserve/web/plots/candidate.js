@@ -1,0 +1,74 @@
+// A candidate model over the data: its curve, its errors, and how it measures against the fit.
+
+import { Activity } from "../activity.js";
+import { compute } from "../api.js";
+import { element } from "../dom.js";
+import { figure } from "../format.js";
+import { CANDIDATE, draw, faded, frame, line } from "./chart.js";
+import { band, meanLine, predictions, rowDots, verticalRange } from "./layers.js";
+import { plotted } from "./scene.js";
+
+const MOST_ERRORS = 400;
+
+/** Returns the function that shows the best model with some parameters `fixed`. */
+export async function setUpCandidate(side, { source, fit, scene }, model, measure, view) {
+  const best = await predictions(scene, fit, [], view);
+  view.signal.throwIfAborted();
+  const plot = frame("The candidate model over the data");
+  const verdict = element("p", { className: "verdict", role: "status", hidden: true });
+  const place = element("div", { className: "activity", id: "candidate-activity" });
+  side.append(plot.whole, verdict, place);
+  const trying = new Activity(place);
+  view.signal.addEventListener("abort", () => trying.stop());
+  const layout = { ...scene.layout, yaxis: { ...scene.layout.yaxis, range: verticalRange(scene, fit, best) } };
+  const coefficients = new Set(fit.coefficients.map(({ name }) => name));
+  const named = (name) => (trace, turn) => ({ ...trace, name, legendgroup: name, showlegend: turn === 0 && trace.y.some(Number.isFinite) });
+
+  return (fixed) =>
+    trying.run("Refitting", async (task) => {
+      for (const part of [plot.whole, verdict]) part.classList.add("stale");
+      const candidate = await compute("fit", { data: source.data, model: { ...model, fixed }, ...plotted(source) }, task);
+      // Sigma, theta and power leave the curve much as it is, and change the spread about it.
+      const showsSpread = scene.hasOuterBand && Object.keys(fixed).some((name) => !coefficients.has(name));
+      const curves = await predictions(scene, candidate, showsSpread ? ["prediction_interval"] : [], task);
+      const outer = (curve) => band(scene, curve, curve.prediction_lower, curve.prediction_upper, 0.1, CANDIDATE);
+      const traces = [
+        ...(showsSpread ? curves.map(outer) : []),
+        ...(candidate.fitted ? [errors(scene, candidate)] : []),
+        ...rowDots(scene, fit),
+        ...best.map((curve) => meanLine(scene, curve, { color: curve.group.colour, width: 1.5, dash: "dash" })).map(named("fit")),
+        ...curves.map((curve) => meanLine(scene, curve, { color: CANDIDATE, width: 2.5 })).map(named("candidate")),
+      ];
+      for (const part of [plot.whole, verdict]) part.classList.remove("stale");
+      Object.assign(verdict, { textContent: judged(candidate, fit, measure), hidden: false });
+      await draw(plot, traces, layout, [
+        candidate.fitted && "The thin lines are the candidate's errors, from each row to its mean.",
+        showsSpread && "The band is where it expects 95% of the rows.",
+        ...scene.remarks,
+      ]);
+    });
+}
+
+function errors(scene, candidate) {
+  const all = scene.groups.flatMap(({ x, rows }) => rows.map((row, place) => [x[place], row]));
+  const some = all.filter((_, place) => place % Math.ceil(all.length / MOST_ERRORS) === 0);
+  const y = some.flatMap(([, row]) => [scene.observed(row), candidate.fitted[row], null]);
+  return line(some.flatMap(([x]) => [x, x, null]), y, { color: faded(CANDIDATE, 0.3), width: 1 });
+}
+
+const raised = (power) => String(power).replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[digit]);
+
+function judged(candidate, fit, measure) {
+  const [value, top] = [measure.of(candidate), measure.of(fit)];
+  if (value === null) return "This candidate makes the data impossible.";
+  const gap = Math.max(measure.sign * (top - value), 0);
+  const said = `Candidate ${measure.title} ${figure(value, 6)}, against ${figure(top, 6)} for the fit.`;
+  if (measure.sign < 0) {
+    const likelihood = candidate.log_likelihood;
+    return `${said} Lower is better.${likelihood === null ? "" : ` Its log-likelihood is ${figure(likelihood, 6)}.`}`;
+  }
+  const times = gap > 20 ? `about 10${raised(Math.round(gap / Math.LN10))}` : figure(Math.exp(gap), 3);
+  const errors = fit.model.family === "gaussian" ? "Squared errors" : "Deviance";
+  const misfit = `${errors}: ${figure(candidate.deviance, 6)} against ${figure(fit.deviance, 6)}.`;
+  return `${said} The data are ${times} times as likely under the fit. ${fit.theta === null && fit.power === null ? misfit : ""}`;
+}
