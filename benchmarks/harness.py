@@ -15,6 +15,7 @@ import numpy as np
 import orjson
 import polars as pl
 
+from glmserve.settings import CORES
 from tests.servers import serving
 
 Value = TypeVar("Value")
@@ -79,7 +80,7 @@ def started() -> Iterator[Service]:
     """`glmserve` under default settings, on a free port and an empty folder."""
     with (
         tempfile.TemporaryDirectory() as name,
-        serving(Path(name) / "log", data_dir=Path(name) / "data") as server,
+        serving(Path(name) / "log", workers=CORES, data_dir=Path(name) / "data") as server,
         httpx.Client(base_url=server.url, timeout=None, trust_env=False) as http,
     ):
         yield Service(server.url, Path(name), http)
