@@ -1,0 +1,32 @@
+"""Replies equal what R gives for the same requests; golden.R makes the values."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from glmserve.core.families.family import Law
+from glmserve.core.families.tweedie import Tweedie
+from glmserve.core.links import LOG
+from tests.inference.replies import assert_holds
+
+GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
+
+
+@pytest.mark.parametrize("name", GOLDEN["cases"])
+def test_reply(client, name):
+    case = GOLDEN["cases"][name]
+    response = client.post(case["path"], json={"data": GOLDEN["data"], **case["request"]})
+    assert response.status_code == 200, response.text
+    assert_holds(response.json(), case["reply"], rel=1e-6, abs=1e-8)
+
+
+def test_tweedie_density_is_mgcvs():
+    for response, power, dispersion, expected in zip(*GOLDEN["tweedie at mean 2"].values(), strict=True):
+        law = Law(np.array([2.0]), np.ones(1), dispersion)
+        with np.errstate(all="ignore"):
+            found = Tweedie("tweedie", shape=power).log_density(
+                LOG, np.array([float(response)]), np.log(law.mean), law
+            )
+        assert found[0] == pytest.approx(expected, rel=1e-8, abs=1e-7), (response, power, dispersion)
