@@ -12,6 +12,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+
 from glmserve import Client
 
 ROOT = Path(__file__).parents[1]

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+
 from glmserve import Client, errors
 
 VISITS = Path(__file__).parents[2] / "examples" / "visits.csv"

@@ -7,6 +7,7 @@ import time
 
 import httpx
 import pytest
+
 from glmserve import Client
 
 WAIT = {"Prefer": "respond-async, wait=1"}

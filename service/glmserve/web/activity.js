@@ -24,8 +24,15 @@ export class Activity {
     this.stop();
     const { signal } = (this.#controller = new AbortController());
     const [bar, text] = [element("progress", { ariaLabel: label }), element("small", {}, `${label}…`)];
-    const cancel = element("button", { type: "button", className: "link", onclick: () => this.stop() }, "Cancel");
-    const timer = setTimeout(() => signal.aborted || this.place.replaceChildren(bar, text, cancel), QUIET_MILLISECONDS);
+    const cancel = element(
+      "button",
+      { type: "button", className: "link", onclick: () => this.stop() },
+      "Cancel",
+    );
+    const timer = setTimeout(
+      () => signal.aborted || this.place.replaceChildren(bar, text, cancel),
+      QUIET_MILLISECONDS,
+    );
     const report = ({ stage, done, total }) => {
       const count = total ? `${done.toLocaleString("en")} of ${total.toLocaleString("en")}` : done || "";
       text.textContent = `${label}: ${count} ${stage}`;

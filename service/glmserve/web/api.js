@@ -22,7 +22,9 @@ export async function send(method, path, { headers = {}, ...options } = {}) {
     });
     if (response.ok) return response;
     if (response.status === 401 && (await askForKey(key))) continue;
-    throw new Problem(await response.json().catch(() => ({ detail: `The server answered ${response.status}.` })));
+    throw new Problem(
+      await response.json().catch(() => ({ detail: `The server answered ${response.status}.` })),
+    );
   }
 }
 

@@ -29,7 +29,8 @@ export function setUpData(onLoad, onColumn) {
       task.signal.throwIfAborted();
       const released = release();
       source = opened;
-      chosen = source.data instanceof Blob && EXAMPLES.some(({ file }) => file === source.name) ? source.name : "";
+      chosen =
+        source.data instanceof Blob && EXAMPLES.some(({ file }) => file === source.name) ? source.name : "";
       show(source, about, onColumn);
       onLoad(source, model ?? firstGuess(source.dataset.columns));
       await released;
@@ -39,12 +40,18 @@ export function setUpData(onLoad, onColumn) {
   }
 
   const upload = (file) => file && load("Uploading", ({ signal }) => fromUpload(file, signal));
-  const refreshStored = setUpStored((dataset) => load("Reading", ({ signal }) => fromDataset(dataset, signal)));
+  const refreshStored = setUpStored((dataset) =>
+    load("Reading", ({ signal }) => fromDataset(dataset, signal)),
+  );
   setUpSimulation((file, model, about) =>
     load("Reading", async ({ signal }) => ({ ...(await fromSmallFile(file, signal)), model, about })),
   );
 
-  offer(example, [["", "Choose an example"], ...EXAMPLES.map(({ file, title }) => [file, title])], EXAMPLES[0].file);
+  offer(
+    example,
+    [["", "Choose an example"], ...EXAMPLES.map(({ file, title }) => [file, title])],
+    EXAMPLES[0].file,
+  );
   example.options[0].hidden = true;
   example.onchange = () => {
     const { file, model, about } = EXAMPLES.find((each) => each.file === example.value);
@@ -63,7 +70,10 @@ export function setUpData(onLoad, onColumn) {
   };
   takeDrops(upload);
   addEventListener("pagehide", release);
-  addEventListener("pageshow", ({ persisted }) => persisted && source?.isOurs && !source.isKept && upload(source.file));
+  addEventListener(
+    "pageshow",
+    ({ persisted }) => persisted && source?.isOurs && !source.isKept && upload(source.file),
+  );
   example.onchange();
 }
 
@@ -89,7 +99,8 @@ function show(source, about, onColumn) {
     const name = element("button", add, column.name);
     return element("li", {}, name, element("small", {}, column.problem ?? describe(column)));
   });
-  if (columns.length > MOST_COLUMNS) items.push(element("li", {}, `and ${columns.length - MOST_COLUMNS} more`));
+  if (columns.length > MOST_COLUMNS)
+    items.push(element("li", {}, `and ${columns.length - MOST_COLUMNS} more`));
   byId("columns").replaceChildren(...items);
 }
 

@@ -19,6 +19,7 @@ export const EXAMPLES = [
     title: "Visits to a doctor (counts)",
     file: "visits.csv",
     model: { formula: "visits ~ diseases + health", family: "negative_binomial" },
-    about: "From the RAND Health Insurance Experiment; public domain. Try the poisson family, and read its warning.",
+    about:
+      "From the RAND Health Insurance Experiment; public domain. Try the poisson family, and read its warning.",
   },
 ];

@@ -23,7 +23,8 @@ async function copy(code, { operation }) {
     byId("copied").textContent = `Copied the request to /${operation}.${advice}`;
   } catch {
     getSelection().selectAllChildren(byId("code"));
-    byId("copied").textContent = `The browser keeps its clipboard closed, so copy the selected text.${advice}`;
+    byId("copied").textContent =
+      `The browser keeps its clipboard closed, so copy the selected text.${advice}`;
   }
 }
 
@@ -36,7 +37,11 @@ function save(content, name) {
 /** Text that a spreadsheet would run as a formula gets a leading apostrophe. The mark says UTF-8. */
 function toCsv(rows) {
   const cell = (value) =>
-    typeof value === "string" ? `"${value.replace(/^(\s*[-=+@]|[\t\r])/, "'$1").replaceAll('"', '""')}"` : (value ?? "");
-  const lines = [Object.keys(rows[0] ?? {}), ...rows.map(Object.values)].map((line) => line.map(cell).join(","));
+    typeof value === "string"
+      ? `"${value.replace(/^(\s*[-=+@]|[\t\r])/, "'$1").replaceAll('"', '""')}"`
+      : (value ?? "");
+  const lines = [Object.keys(rows[0] ?? {}), ...rows.map(Object.values)].map((line) =>
+    line.map(cell).join(","),
+  );
   return `\ufeff${lines.join("\r\n")}\r\n`;
 }

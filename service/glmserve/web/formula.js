@@ -2,7 +2,8 @@
 
 const TOKEN = /`((?:[^`\\]|\\[^])*)`|([\p{L}\p{M}\p{N}_.]+)(\s*\()?|~/gu;
 
-export const inFormula = (name) => (/^[A-Za-z]\w*$/.test(name) ? name : `\`${name.replace(/[`\\]/g, "\\$&")}\``);
+export const inFormula = (name) =>
+  /^[A-Za-z]\w*$/.test(name) ? name : `\`${name.replace(/[`\\]/g, "\\$&")}\``;
 
 /** The names in a piece of a formula, without those of functions. */
 export const namesIn = (text) =>
@@ -14,7 +15,8 @@ export const namesIn = (text) =>
 export function namesInTerms({ model, terms }, columns) {
   const written = namesIn(model.formula);
   const tokens = new Set(terms.flatMap(namesIn));
-  const isUsed = (name) => tokens.has(name) || (inFormula(name) !== name && terms.some((term) => term.includes(name)));
+  const isUsed = (name) =>
+    tokens.has(name) || (inFormula(name) !== name && terms.some((term) => term.includes(name)));
   const response = namesIn(responseOf(model.formula));
   const named = [...written, ...(written.includes(".") ? columns : [])];
   return [...new Set(named)].filter((name) => !response.includes(name) && isUsed(name));
@@ -31,6 +33,8 @@ export function firstGuess(columns) {
   const numbers = usable.filter((column) => column.type === "number");
   const response = numbers.find((column) => column.name === "y") ?? numbers.at(-1);
   if (!response) return { formula: "" };
-  const input = [...numbers, ...usable.filter((column) => column.n_levels < 20)].find((each) => each !== response);
+  const input = [...numbers, ...usable.filter((column) => column.n_levels < 20)].find(
+    (each) => each !== response,
+  );
   return { formula: `${inFormula(response.name)} ~ ${input ? inFormula(input.name) : 1}` };
 }

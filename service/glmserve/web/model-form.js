@@ -81,7 +81,9 @@ export function readSpec() {
         .filter((field) => !field.disabled && field.value !== "")
         .map((field) => [field.name, field.type === "number" ? field.valueAsNumber : field.value]),
     );
-  const spec = { model: { formula: fields.formula.value.trim(), ...given(["family", "link", "event", ...ROLES]) } };
+  const spec = {
+    model: { formula: fields.formula.value.trim(), ...given(["family", "link", "event", ...ROLES]) },
+  };
   if (fields.kind.value) {
     const penalty = given(["kind", "strength", "l1_ratio", "criterion"]);
     if (SHRINKAGES.includes(penalty.kind)) penalty.strength ??= "cv";

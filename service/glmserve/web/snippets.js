@@ -23,7 +23,11 @@ export function asPython({ operation, spec }, source) {
   const { formula, ...options } = { ...model, ...inference, ...rest };
   const hasKey = currentKey() !== null;
   const data = usesFile(source) ? python(`./${source.name}`) : `client.dataset(${python(source.dataset.id)})`;
-  const values = [data, python(formula), ...Object.entries(options).map(([name, value]) => `${name}=${python(value)}`)];
+  const values = [
+    data,
+    python(formula),
+    ...Object.entries(options).map(([name, value]) => `${name}=${python(value)}`),
+  ];
   return [
     ...(hasKey ? ["import os"] : []),
     "import glmserve",
@@ -40,5 +44,7 @@ export function asPython({ operation, spec }, source) {
 function python(value) {
   if (Array.isArray(value)) return `[${value.map(python).join(", ")}]`;
   if (typeof value !== "object") return JSON.stringify(value);
-  return `{${Object.entries(value).map(([name, each]) => `${python(name)}: ${python(each)}`).join(", ")}}`;
+  return `{${Object.entries(value)
+    .map(([name, each]) => `${python(name)}: ${python(each)}`)
+    .join(", ")}}`;
 }

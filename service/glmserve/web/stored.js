@@ -26,7 +26,11 @@ export function setUpStored(onUse) {
       "li",
       {},
       element("button", { className: "link wide", title: dataset.id, onclick: () => onUse(dataset) }, label),
-      element("small", {}, isStored ? new Date(dataset.created).toLocaleString() : `${dataset.id}, read-only`),
+      element(
+        "small",
+        {},
+        isStored ? new Date(dataset.created).toLocaleString() : `${dataset.id}, read-only`,
+      ),
       isStored && element("button", { className: "link", onclick: remove }, "Delete"),
     );
   }

@@ -40,7 +40,8 @@ export function showSummary(fit, useFirth) {
     `${spaced(model.family)} family`,
     `${spaced(model.link)} link`,
     model.event !== null && `modelling “${model.event}”`,
-    penalty && spaced(penalty.kind) + (penalty.strength === null ? "" : ` at strength ${figure(penalty.strength)}`),
+    penalty &&
+      spaced(penalty.kind) + (penalty.strength === null ? "" : ` at strength ${figure(penalty.strength)}`),
     counted(fit.n_observations, "observation"),
   ]
     .filter(Boolean)
@@ -65,40 +66,65 @@ function showFigures(fit) {
   }
   if (fit.deviance_explained !== null) {
     const share = `${figure(Math.round(1000 * fit.deviance_explained) / 10)}%`;
-    shown.push(["Explained", share, "The share of the deviance that the terms remove; for a linear model, R²"]);
+    shown.push([
+      "Explained",
+      share,
+      "The share of the deviance that the terms remove; for a linear model, R²",
+    ]);
   }
   byId("figures").replaceChildren(
-    ...shown.map(([label, value, title]) => element("div", { title }, element("dt", {}, label), element("dd", {}, value))),
+    ...shown.map(([label, value, title]) =>
+      element("div", { title }, element("dt", {}, label), element("dd", {}, value)),
+    ),
   );
+}
+
+/** Enough to tell the ends of a tight interval apart. */
+function digitsFor({ estimate, std_error: error }) {
+  const needed = estimate && error ? Math.ceil(Math.log10(Math.abs(estimate) / error)) + 1 : 0;
+  return Math.min(Math.max(needed, 4), 10);
+}
+
+function interval(row) {
+  if (row.lower === null && row.upper === null) return "–";
+  const end = (value, state) =>
+    value === null && row.state === state ? STATES[state] : figure(value, digitsFor(row));
+  return `${end(row.lower, "diverges_down")} to ${end(row.upper, "diverges_up")}`;
 }
 
 function showTable({ coefficients, model, inference, regularisation }) {
   const hasErrors = coefficients.some((row) => [row.std_error, row.lower, row.upper].some(Number.isFinite));
-  const interval = (row) =>
-    row.lower === null && row.upper === null
-      ? "–"
-      : `${end(row.lower, row.state === "diverges_down" && "−∞")} to ${end(row.upper, row.state === "diverges_up" && "+∞")}`;
-  const end = (value, open) => (value === null && open) || figure(value);
   const ratio = (row) =>
     row.name === "(Intercept)" ? "–" : (RATIOS[row.state] ?? figure(Math.exp(row.estimate ?? NaN)));
   const columns = [
-    ["Estimate", (row) => STATES[row.state] ?? figure(row.estimate)],
+    ["Estimate", (row) => STATES[row.state] ?? figure(row.estimate, digitsFor(row))],
     hasErrors && [`95% ${inference.intervals === "profile" ? "profile " : ""}interval`, interval],
     hasErrors && ["Std. error", (row) => figure(row.std_error)],
-    hasErrors && ["p-value", (row) => (row.p_value !== null && row.p_value < 1e-4 ? "< 0.0001" : figure(row.p_value, 2))],
+    hasErrors && [
+      "p-value",
+      (row) => (row.p_value !== null && row.p_value < 1e-4 ? "< 0.0001" : figure(row.p_value, 2)),
+    ],
     ["logit", "log"].includes(model.link) && [model.link === "logit" ? "Odds ratio" : "Ratio", ratio],
   ].filter(Boolean);
-  const header = ["Coefficient", ...columns.map(([title]) => title)].map((title) => element("th", { scope: "col" }, title));
+  const header = ["Coefficient", ...columns.map(([title]) => title)].map((title) =>
+    element("th", { scope: "col" }, title),
+  );
   const rows = coefficients.slice(0, MOST_ROWS).map((row) => {
     const name = element("th", { scope: "row", title: row.name }, row.name);
     return element("tr", {}, name, ...columns.map(([, cell]) => element("td", {}, cell(row))));
   });
-  byId("coefficients").replaceChildren(element("thead", {}, element("tr", {}, ...header)), element("tbody", {}, ...rows));
+  byId("coefficients").replaceChildren(
+    element("thead", {}, element("tr", {}, ...header)),
+    element("tbody", {}, ...rows),
+  );
   byId("coefficients").classList.toggle("short", !hasErrors);
   byId("reading").textContent = [
-    coefficients.length > MOST_ROWS && `These are the first ${counted(MOST_ROWS, "coefficient")}; the CSV has all.`,
+    coefficients.length > MOST_ROWS &&
+      `These are the first ${counted(MOST_ROWS, "coefficient")}; the CSV has all.`,
     READINGS[model.link] ?? `Coefficients act on the ${spaced(model.link)} of the mean.`,
-    !hasErrors && regularisation && "The usual errors and intervals do not hold after shrinkage or selection.",
+    !hasErrors &&
+      regularisation &&
+      "The usual errors and intervals do not hold after shrinkage or selection.",
   ]
     .filter(Boolean)
     .join(" ");

@@ -44,7 +44,11 @@ export function clearViews() {
 function offerTheRest() {
   const groups = inputsOf(study).filter(({ name, isGrouping }) => isGrouping && name !== along.value);
   offer(by, [...groups.map(({ name }) => name), ["", "nothing"]], picked.get(by));
-  offer(second, parametersOf(study.fit).filter((name) => name !== first.value), picked.get(second));
+  offer(
+    second,
+    parametersOf(study.fit).filter((name) => name !== first.value),
+    picked.get(second),
+  );
 }
 
 function draw() {
@@ -62,7 +66,11 @@ function draw() {
   offerExport(shown, { operation: "fit", spec: shown.spec, reply: withoutSample(shown) });
   drawing.run("Drawing", async (task) => {
     const scene = sceneOf(shown, along.value, by.value);
-    const call = await view.show(byId(current), { ...shown, scene, axes: view.axes.map((axis) => axis.value) }, task);
+    const call = await view.show(
+      byId(current),
+      { ...shown, scene, axes: view.axes.map((axis) => axis.value) },
+      task,
+    );
     if (call && !task.signal.aborted) offerExport(shown, call);
   });
 }

@@ -20,24 +20,41 @@ export async function setUpCandidate(side, { source, fit, scene }, model, measur
   side.append(plot.whole, verdict, place);
   const trying = new Activity(place);
   view.signal.addEventListener("abort", () => trying.stop());
-  const layout = { ...scene.layout, yaxis: { ...scene.layout.yaxis, range: verticalRange(scene, fit, best) } };
+  const layout = {
+    ...scene.layout,
+    yaxis: { ...scene.layout.yaxis, range: verticalRange(scene, fit, best) },
+  };
   const coefficients = new Set(fit.coefficients.map(({ name }) => name));
-  const named = (name) => (trace, turn) => ({ ...trace, name, legendgroup: name, showlegend: turn === 0 && trace.y.some(Number.isFinite) });
+  const named = (name) => (trace, turn) => ({
+    ...trace,
+    name,
+    legendgroup: name,
+    showlegend: turn === 0 && trace.y.some(Number.isFinite),
+  });
 
   return (fixed) =>
     trying.run("Refitting", async (task) => {
       for (const part of [plot.whole, verdict]) part.classList.add("stale");
-      const candidate = await compute("fit", { data: source.data, model: { ...model, fixed }, ...plotted(source) }, task);
+      const candidate = await compute(
+        "fit",
+        { data: source.data, model: { ...model, fixed }, ...plotted(source) },
+        task,
+      );
       // Sigma, theta and power leave the curve much as it is, and change the spread about it.
       const showsSpread = scene.hasOuterBand && Object.keys(fixed).some((name) => !coefficients.has(name));
       const curves = await predictions(scene, candidate, showsSpread ? ["prediction_interval"] : [], task);
-      const outer = (curve) => band(scene, curve, curve.prediction_lower, curve.prediction_upper, 0.1, CANDIDATE);
+      const outer = (curve) =>
+        band(scene, curve, curve.prediction_lower, curve.prediction_upper, 0.1, CANDIDATE);
       const traces = [
         ...(showsSpread ? curves.map(outer) : []),
         ...(candidate.fitted ? [errors(scene, candidate)] : []),
         ...rowDots(scene, fit),
-        ...best.map((curve) => meanLine(scene, curve, { color: curve.group.colour, width: 1.5, dash: "dash" })).map(named("fit")),
-        ...curves.map((curve) => meanLine(scene, curve, { color: CANDIDATE, width: 2.5 })).map(named("candidate")),
+        ...best
+          .map((curve) => meanLine(scene, curve, { color: curve.group.colour, width: 1.5, dash: "dash" }))
+          .map(named("fit")),
+        ...curves
+          .map((curve) => meanLine(scene, curve, { color: CANDIDATE, width: 2.5 }))
+          .map(named("candidate")),
       ];
       for (const part of [plot.whole, verdict]) part.classList.remove("stale");
       Object.assign(verdict, { textContent: judged(candidate, fit, measure), hidden: false });
@@ -53,7 +70,11 @@ function errors(scene, candidate) {
   const all = scene.groups.flatMap(({ x, rows }) => rows.map((row, place) => [x[place], row]));
   const some = all.filter((_, place) => place % Math.ceil(all.length / MOST_ERRORS) === 0);
   const y = some.flatMap(([, row]) => [scene.observed(row), candidate.fitted[row], null]);
-  return line(some.flatMap(([x]) => [x, x, null]), y, { color: faded(CANDIDATE, 0.3), width: 1 });
+  return line(
+    some.flatMap(([x]) => [x, x, null]),
+    y,
+    { color: faded(CANDIDATE, 0.3), width: 1 },
+  );
 }
 
 const raised = (power) => String(power).replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[digit]);

@@ -3,11 +3,24 @@
 import { element } from "../dom.js";
 import { cut } from "../format.js";
 
-export const COLOURS = ["#1d5fae", "#d9730d", "#1a8a63", "#a4449b", "#7a6400", "#2c9bc4", "#c23a4b", "#5c6773"];
+export const COLOURS = [
+  "#1d5fae",
+  "#d9730d",
+  "#1a8a63",
+  "#a4449b",
+  "#7a6400",
+  "#2c9bc4",
+  "#c23a4b",
+  "#5c6773",
+];
 export const INK = "#1c2733";
 export const CANDIDATE = "#c8283c";
 
-export const faded = (colour, opacity) => colour + Math.round(255 * opacity).toString(16).padStart(2, "0");
+export const faded = (colour, opacity) =>
+  colour +
+  Math.round(255 * opacity)
+    .toString(16)
+    .padStart(2, "0");
 
 /** Plotly reads its labels as HTML, and `%{…}` as a template: every name from the data must come through here. */
 export const label = (text, length = 48) =>
@@ -28,8 +41,22 @@ export const axis = (title, more = {}) => ({
   ...more,
 });
 
-export const line = (x, y, style, more = {}) => ({ x, y, mode: "lines", line: style, hoverinfo: "skip", ...more });
-export const dots = (x, y, style, more = {}) => ({ x, y, mode: "markers", marker: style, hoverinfo: "x+y", ...more });
+export const line = (x, y, style, more = {}) => ({
+  x,
+  y,
+  mode: "lines",
+  line: style,
+  hoverinfo: "skip",
+  ...more,
+});
+export const dots = (x, y, style, more = {}) => ({
+  x,
+  y,
+  mode: "markers",
+  marker: style,
+  hoverinfo: "x+y",
+  ...more,
+});
 
 /** A dashed line across the whole plot, at a value of the axis "x" or "y". */
 export function rule(name, value, dash = "dash") {

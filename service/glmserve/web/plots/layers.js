@@ -7,11 +7,19 @@ import { dots, faded, label, line } from "./chart.js";
 export async function predictions(scene, fit, include, task) {
   if (!fit.fitted_model || !scene.groups.length) return [];
   const points = scene.groups.flatMap((group) => group.grid.map((value) => [group, value]));
-  const reply = await compute("predict", { fitted_model: fit.fitted_model, data: scene.newRows(points), include }, task);
+  const reply = await compute(
+    "predict",
+    { fitted_model: fit.fitted_model, data: scene.newRows(points), include },
+    task,
+  );
   return scene.groups.map((group) => {
     const own = (values) => values?.filter((_, place) => points[place][0] === group);
     const names = ["mean", "lower", "upper", "prediction_lower", "prediction_upper"];
-    return { group, x: group.grid.map(group.position), ...Object.fromEntries(names.map((name) => [name, own(reply[name])])) };
+    return {
+      group,
+      x: group.grid.map(group.position),
+      ...Object.fromEntries(names.map((name) => [name, own(reply[name])])),
+    };
   });
 }
 
@@ -19,8 +27,16 @@ export function rowDots(scene, fit) {
   const many = scene.groups.reduce((count, group) => count + group.rows.length, 0) > 500;
   return scene.groups.flatMap(({ x, rows, colour, level }) => {
     const style = { color: faded(colour, many ? 0.4 : 0.55), size: many ? 4.5 : 6 };
-    const key = dots([null], [null], { color: colour, size: 9 }, { name: label(level, 24), showlegend: level !== null });
-    return [key, dots(x, fit.fitted ? rows.map(scene.observed) : [], style, { hoverinfo: scene.levels ? "y" : "x+y" })];
+    const key = dots(
+      [null],
+      [null],
+      { color: colour, size: 9 },
+      { name: label(level, 24), showlegend: level !== null },
+    );
+    return [
+      key,
+      dots(x, fit.fitted ? rows.map(scene.observed) : [], style, { hoverinfo: scene.levels ? "y" : "x+y" }),
+    ];
   });
 }
 
@@ -28,9 +44,14 @@ export function rowDots(scene, fit) {
 export function meanLine(scene, { group, x, mean }, style) {
   if (!scene.levels) return line(x, mean, style, { hoverinfo: "x+y" });
   const half = 0.42 * group.width;
-  return line(x.flatMap((at) => [at - half, at + half, null]), mean.flatMap((value) => [value, value, null]), style, {
-    hoverinfo: "y",
-  });
+  return line(
+    x.flatMap((at) => [at - half, at + half, null]),
+    mean.flatMap((value) => [value, value, null]),
+    style,
+    {
+      hoverinfo: "y",
+    },
+  );
 }
 
 export const area = (x, y, colour) => line(x, y, { width: 0 }, { fill: "toself", fillcolor: colour });
@@ -47,7 +68,11 @@ export function band(scene, { group, x }, lower, upper, opacity, colour = group.
   const outline = pieces
     .filter((piece) => piece.length)
     .flatMap((piece) => [...piece, ...piece.toReversed().map(([at, , high]) => [at, high]), [null, null]]);
-  return area(outline.map((point) => point[0]), outline.map((point) => point[1]), faded(colour, opacity));
+  return area(
+    outline.map((point) => point[0]),
+    outline.map((point) => point[1]),
+    faded(colour, opacity),
+  );
 }
 
 /** Room for the rows and the means. Bands and tails that run far beyond them are cut off. */
@@ -57,7 +82,11 @@ export function verticalRange(scene, fit, curves) {
   const observed = scene.groups.flatMap((group) => group.rows.map(scene.observed));
   const [least, most] = [Math.min(...observed), Math.max(...observed)];
   const reach = most - least || 1;
-  const drawn = curves.flatMap((curve) => [...curve.mean, ...(curve.prediction_lower ?? []), ...(curve.prediction_upper ?? [])]);
+  const drawn = curves.flatMap((curve) => [
+    ...curve.mean,
+    ...(curve.prediction_lower ?? []),
+    ...(curve.prediction_upper ?? []),
+  ]);
   const known = drawn.filter(Number.isFinite);
   const low = Math.max(Math.min(least, ...known), least - reach / 3);
   const high = Math.min(Math.max(most, ...known), most + reach / 3);

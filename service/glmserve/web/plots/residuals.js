@@ -19,7 +19,9 @@ export async function showResiduals(panel, { source, fit }) {
   if (!fit.residuals) return panel.append(hint(sampleRemark(source)));
   const isQuantile = fit.residuals.quantile.some(Number.isFinite);
   const scale = Math.sqrt(fit.dispersion || 1);
-  const values = isQuantile ? fit.residuals.quantile : fit.residuals.deviance.map((value) => value && value / scale);
+  const values = isQuantile
+    ? fit.residuals.quantile
+    : fit.residuals.deviance.map((value) => value && value / scale);
   const title = isQuantile ? "quantile residual" : "scaled deviance residual";
   const sorted = values.filter(Number.isFinite).sort((one, other) => one - other);
   if (!sorted.length) return panel.append(hint("This fit has no residuals to plot."));
@@ -27,19 +29,32 @@ export async function showResiduals(panel, { source, fit }) {
   const ends = [expected[0], expected.at(-1)];
   const style = { color: faded(COLOURS[0], 0.55), size: sorted.length > 500 ? 4 : 6 };
 
-  const [scatter, quantiles] = [frame("Residuals against fitted means"), frame("Normal Q-Q plot of the residuals")];
+  const [scatter, quantiles] = [
+    frame("Residuals against fitted means"),
+    frame("Normal Q-Q plot of the residuals"),
+  ];
   panel.append(pair(scatter.whole, quantiles.whole));
   const diagonal = line(ends, ends, { color: "#586675", width: 1, dash: "dash" });
   await Promise.all([
-    draw(scatter, [dots(fit.fitted, values, style)], { xaxis: axis("fitted mean"), yaxis: axis(title), shapes: [rule("y", 0)] }, [
-      "If the model is right, this is an even cloud about zero. A bend asks for another term or link; a funnel, for another family.",
-      sampleRemark(source),
-    ]),
-    draw(quantiles, [diagonal, dots(expected, sorted, style)], { xaxis: axis("normal quantile"), yaxis: axis(title) }, [
-      isQuantile
-        ? "Under the right model these residuals are standard normal, whatever the family, and follow the line."
-        : "This model has no distribution, so expect these to follow the line only roughly.",
-      "Ends that turn away from it mean heavier or lighter tails than the model allows.",
-    ]),
+    draw(
+      scatter,
+      [dots(fit.fitted, values, style)],
+      { xaxis: axis("fitted mean"), yaxis: axis(title), shapes: [rule("y", 0)] },
+      [
+        "If the model is right, this is an even cloud about zero. A bend asks for another term or link; a funnel, for another family.",
+        sampleRemark(source),
+      ],
+    ),
+    draw(
+      quantiles,
+      [diagonal, dots(expected, sorted, style)],
+      { xaxis: axis("normal quantile"), yaxis: axis(title) },
+      [
+        isQuantile
+          ? "Under the right model these residuals are standard normal, whatever the family, and follow the line."
+          : "This model has no distribution, so expect these to follow the line only roughly.",
+        "Ends that turn away from it mean heavier or lighter tails than the model allows.",
+      ],
+    ),
   ]);
 }
