@@ -239,22 +239,33 @@ def limits(folder: Path) -> Iterator[Finding]:
         yield f"peak memory above idle: {peak(server) - idle:.0f} MB", http.get("/health").is_success
 
 
+def cost(folder: Path, path: Path) -> list[float]:
+    """Seconds to upload, to fit and of user CPU time for both, and peak memory above idle."""
+    with service(folder) as (server, http):
+        fit(http, table(100, 2).to_dict(as_series=False))
+        times = psutil.Process(server.process.pid).cpu_times
+        idle, used, began = peak(server), times().user, time.perf_counter()
+        stored = upload(http, path)
+        uploaded = time.perf_counter()
+        assert fit(http, stored)["status"] == "converged"
+        found = [uploaded - began, time.perf_counter() - uploaded, times().user - used, peak(server) - idle]
+        http.delete(f"/datasets/{stored}")
+    return found
+
+
 def growth(folder: Path) -> Iterator[Finding]:
     costs = []
     for rows in (1_000_000, 10_000_000):
-        path = csv_file(folder, rows, 10)
-        with service(folder) as (server, http):
-            fit(http, table(100, 2).to_dict(as_series=False))
-            idle, began = peak(server), time.perf_counter()
-            stored = upload(http, path)
-            uploaded = time.perf_counter()
-            converged = fit(http, stored)["status"] == "converged"
-            costs.append(cost := (uploaded - began, time.perf_counter() - uploaded, peak(server) - idle))
-        size = f"{rows:,} x 10, a CSV of {path.stat().st_size / MB:,.0f} MB"
-        yield "{}: upload {:.2f} s, fit {:.2f} s, peak {:,.0f} MB".format(size, *cost), converged
+        path = csv_file(folder, rows, 11)
+        costs.append(np.median([cost(folder, path) for _ in range(3)], axis=0))
+        size = f"{rows:,} x 11, a CSV of {path.stat().st_size / MB:,.0f} MB"
+        yield (
+            "{}: upload {:.2f} s, fit {:.2f} s, CPU {:.2f} s, peak {:,.0f} MB".format(size, *costs[-1]),
+            True,
+        )
     ratios = np.divide(costs[1], costs[0])
     yield (
-        "ten times the rows: upload {:.1f}x, fit {:.1f}x, memory {:.1f}x".format(*ratios),
+        "ten times the rows: upload {:.1f}x, fit {:.1f}x, CPU {:.1f}x, memory {:.1f}x".format(*ratios),
         ratios.max() <= 12,
     )
 

@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 
 _TURN_SECONDS = 0.02
 _GRACE_SECONDS = 0.2
+_REFUSAL_SECONDS = 0.1
 
 
 class Workload:
@@ -36,6 +37,7 @@ class Workload:
     async def handle(self, body: Body, work: Callable[[], Result], seconds: float) -> Result:
         """Take a place in the queue, receive the body, and do the work."""
         if self._admitted >= self._settings.max_running + self._settings.max_queue:
+            await asyncio.sleep(_REFUSAL_SECONDS)  # Or clients that retry at once would starve the work.
             raise Unavailable(
                 "queue_full",
                 f"The queue is full (GLMSERVE_MAX_QUEUE is {self._settings.max_queue}). Try again shortly.",
