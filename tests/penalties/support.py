@@ -91,3 +91,29 @@ def violation(x, gradient, outward, coefficients, absolute, low, high):
         target = -(gradient + np.where(loose, 0, least)) / sizes
         return np.abs(optimize.lsq_linear(system, target, bounds, method="bvls", tol=1e-14).fun).max()
     return np.abs((gradient + np.clip(-gradient, least, most)) / sizes).max()
+
+
+def sample():
+    """80 rows with a response for each family. `split` has no event at the level b."""
+    generator = np.random.default_rng(1)
+    (x, noise), z = generator.normal(size=(2, 80)), generator.uniform(1, 3, 80)
+    level = generator.permutation(80) % 3
+    mean = np.exp(0.7 * x + 0.5 * z - 1 + 0.5 * (level == 2))
+    event = (generator.random(80) < mean / (1 + mean)) * 1.0
+    return {
+        "x": x,
+        "z": z,
+        "noise": noise,
+        "g": np.array(list("abc"))[level].tolist(),
+        "fold": np.arange(80) % 4 * 1.0,
+        "repeats": generator.integers(1, 9, 80) * 1.0,
+        "y": x + z + generator.normal(size=80),
+        "event": event,
+        "split": event * (level != 1),
+        "count": generator.poisson(3 * mean * generator.gamma(2, 0.5, 80)) * 1.0,
+        "cost": generator.gamma(2 * generator.poisson(mean), 0.5),
+    }
+
+
+def taken(data, rows):
+    return {name: np.array(values)[rows].tolist() for name, values in data.items()}

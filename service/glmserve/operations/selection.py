@@ -137,7 +137,7 @@ def _model(posed: Posed, formula: Formula, chosen: Chosen) -> Model:
     mention = ""
     if any(list(term) != sorted(term, key=places.__getitem__) for term in terms):
         # An interaction lists its variables in their order of first mention, which names rest on.
-        mention = f"-({' + '.join(node.label for node in formula.variables if node in places)}) + "
+        mention = f"-({' + '.join(node.label for node in sorted(nodes, key=lambda node: node.place))}) + "
     gone = {
         design.names[column]
         for index, term in enumerate(design.terms)

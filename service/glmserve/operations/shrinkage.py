@@ -12,7 +12,7 @@ from glmserve.core.estimate import Estimate
 from glmserve.core.maximum import Infeasible
 from glmserve.core.penalties.folds import Folds, Score, score, summarised
 from glmserve.core.penalties.frame import Frame, Net, frame
-from glmserve.core.penalties.shrinkage import Shrunk, Trace, default_strengths, trace
+from glmserve.core.penalties.shrinkage import Shrunk, Trace, default_strengths, settled_family, trace
 from glmserve.design.layout import INTERCEPT
 from glmserve.design.prepare import Design
 from glmserve.errors import Impossible, Notice, quoted, suggestion
@@ -26,7 +26,6 @@ FIELD = "model.regularisation"
 
 class Shrinking(NamedTuple):
     fitter: Shrunk
-    estimate: Estimate
     path: Path | None
     notices: tuple[Notice, ...]
 
@@ -59,7 +58,7 @@ def shrink(posed: Posed, asked: Shrinkage, with_path: bool) -> Shrinking:
     framed = frame(posed.problem, net)
     if asked.strength != "cv" and not with_path:
         fitter = Shrunk(framed, asked.strength)
-        return Shrinking(fitter, fitter.estimate(), None, ())
+        return Shrinking(fitter, None, ())
     folds = (
         folds_of(posed, asked.folds, "fold", asked.seed, f"{FIELD}.folds") if asked.strength == "cv" else None
     )
@@ -74,18 +73,15 @@ def shrink(posed: Posed, asked: Shrinkage, with_path: bool) -> Shrinking:
     if not posed.problem.has_free_shape:
         whole, validation, strength = explored(framed)
         fitter = Shrunk.along(framed, whole, strength)
-        estimate = fitter.estimate()
     else:
         # The shape comes from a fit at the strength given, or at the one chosen under the null model's shape.
         fitter = Shrunk(framed, explored(_shaped(framed, framed.base))[2] if folds else float(asked.strength))
-        estimate = fitter.estimate()
-        whole, validation, strength = explored(_shaped(framed, estimate))
+        whole, validation, strength = explored(_shaped(framed, fitter.estimate))
         if strength != fitter.strength:
             fitter = Shrunk(framed, strength)
-            estimate = fitter.estimate()
-            whole = trace(_shaped(framed, estimate), whole.strengths)
+            whole = trace(_shaped(framed, fitter.estimate), whole.strengths)
     path = _path(whole, posed.design, validation)
-    return Shrinking(fitter, estimate, path, tuple(_notices(path, validation, strength)))
+    return Shrinking(fitter, path, tuple(_notices(path, validation, strength)))
 
 
 def _penalised(design: Design, asked: Shrinkage) -> Bools:
@@ -110,8 +106,7 @@ def _spelt(label: str) -> str:
 
 def _shaped(framed: Frame, estimate: Estimate) -> Frame:
     """With theta or power held at the estimate's."""
-    family = estimate.family if estimate.family.shape else replace(estimate.family, shape=1.5)
-    return frame(replace(framed.problem, family=family), framed.net)
+    return frame(replace(framed.problem, family=settled_family(estimate)), framed.net)
 
 
 def _validated(framed: Frame, folds: Folds, strengths: Floats) -> _Validation:

@@ -57,8 +57,8 @@ def solve(posed: Posed, with_path: bool = False) -> Solved:
         case Shrinkage() as asked:
             asked = resolved(asked)
             design = replace(posed.design, model=model.model_copy(update={"regularisation": asked}))
-            fitter, estimate, path, notices = shrink(posed, asked, with_path)
-            solved = Solved(replace(posed, design=design), estimate, fitter, None, path, notices)
+            fitter, path, notices = shrink(posed, asked, with_path)
+            solved = Solved(replace(posed, design=design), fitter.estimate, fitter, None, path, notices)
             return _with_penalty(solved, asked.kind, fitter.strength)
         case Subset() as asked:
             posed, notices = select(posed, asked)

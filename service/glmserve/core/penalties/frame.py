@@ -71,7 +71,7 @@ class Frame:
         for column, (least, most) in bounds.items():
             if (place := self._places[column]) >= 0:
                 low[place], high[place] = least / self._units[column], most / self._units[column]
-            elif (normal := self.normal(column)).any():
+            elif (normal := self._normal(column)).any():
                 for sign, level in ((1, least), (-1, most)):
                     normals += [sign * normal] * bool(np.isfinite(level))
                     levels += [sign * level] * bool(np.isfinite(level))
@@ -82,17 +82,19 @@ class Frame:
         coefficients = self.basis.lift(working) + self.held
         for column, ends in bounds.items():
             values = coefficients[..., column]
-            size = abs(values) if self.owns(column) else np.abs(working) @ np.abs(self.normal(column))
+            size = abs(values) if self.owns(column) else np.abs(working) @ np.abs(self._normal(column))
             for end in ends:
                 values = np.where(np.abs(values - end) <= 1e-12 * size, end, values)
             coefficients[..., column] = np.clip(values, *ends)
         return coefficients
 
-    def normal(self, column: int) -> Floats:
+    def _normal(self, column: int) -> Floats:
         """The design's coefficient from the working ones, made without a square matrix."""
         known, width = self.__dict__.setdefault("_normals", {}), len(self.start)
         if column not in known:
-            blocks = [self.basis.lift(np.eye(64, width, at))[:, column] for at in range(0, width + 1, 64)]
+            blocks = [
+                self.basis.lift(np.eye(64, width, at))[:, column].copy() for at in range(0, width + 1, 64)
+            ]
             known[column] = np.concatenate(blocks)[:width]
         return np.asarray(known[column])
 
@@ -186,7 +188,8 @@ def _in_row_space(framed: Frame) -> Frame:
         return [chunk.matrix().select(wide).expanded()]
 
     # A bound on the intercept acts as one more row.
-    spanning = [*rows.chunks.reduce(values), framed.normal(0)[wide, None]]
+    centres = np.prod(framed.basis.shift or np.zeros((1, rows.width)), axis=0)
+    spanning = [*rows.chunks.reduce(values), centres[wide, None]]
     orthonormal = np.linalg.qr(np.hstack(spanning) / weights[wide, None])[0]
     combinations = np.zeros((count, rows.width))
     combinations[:, wide] = orthonormal.T / weights[wide]

@@ -54,12 +54,18 @@ class Shrunk:
             framed = replace(framed, start=path.working[usable[path.strengths[usable].argmin()]])
         return Shrunk(framed, strength)
 
+    @cached_property
     def estimate(self) -> Estimate:
         problem = self.frame.problem
         return self._fitted(problem, Goal(proof=Need.GRADIENT)) or _failed(self.frame.base, problem)
 
     def __call__(self, problem: Problem) -> Estimate:
-        """On from the last fit, with the newly held coefficients as bounds that meet."""
+        """On from the last fit, with the newly held coefficients as bounds that meet.
+
+        Theta or power stays at the estimate, since objectives under different ones do not compare.
+        """
+        if problem.has_free_shape:
+            problem = replace(problem, family=settled_family(self.estimate))
         framed = self.frame
         newly = [column for column in problem.fixed if column not in framed.problem.fixed]
         states = {framed.base.states[column] for column in newly if not framed.owns(column)}
@@ -67,7 +73,7 @@ class Shrunk:
         if states <= {"estimated", "at_bound", "aliased"} and framed.base.status != "separated":
             found = self._fitted(problem, Goal(looseness=1e4, proof=Need.GRADIENT))
         if found is None or found.status == "not_converged":
-            return Shrunk(frame(problem, framed.net), self.strength).estimate()
+            return Shrunk(frame(problem, framed.net), self.strength).estimate
         return found
 
     @cached_property
@@ -134,6 +140,11 @@ def trace(framed: Frame, strengths: Floats) -> Trace:
             plain.likelihood.rows.totals.rows < framed.likelihood.rows.totals.rows
         )
     return Trace(strengths, coefficients, finite, deviances, converged, escapes(base), working)
+
+
+def settled_family(estimate: Estimate) -> Family:
+    """With a shape to hold. A perfect fit says nothing of the power, and any will do."""
+    return estimate.family if estimate.family.shape else replace(estimate.family, shape=1.5)
 
 
 def escapes(estimate: Estimate) -> Floats:

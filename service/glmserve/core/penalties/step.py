@@ -57,6 +57,20 @@ class ShrunkStep:
         return lowest(factor, self.costs, coefficients, gradient)
 
 
+@dataclass(frozen=True)
+class DampedStep:
+    """With a `diagonal` added to the information, for starts so far out that it has all but vanished."""
+
+    step: ShrunkStep
+    diagonal: Floats
+
+    def penalty(self, coefficients: Floats) -> float:
+        return self.step.penalty(coefficients)
+
+    def solve(self, coefficients: Floats, gradient: Floats, information: Floats) -> Floats | None:
+        return self.step.solve(coefficients, gradient, information + np.diag(self.diagonal))
+
+
 def _distinct(limits: Limits) -> Limits:
     both = np.unique(np.column_stack(limits), axis=0) if len(limits.levels) > 1 else np.column_stack(limits)
     return Limits(both[:, :-1], both[:, -1])

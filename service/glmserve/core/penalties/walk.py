@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,13 +13,13 @@ from glmserve.core.likelihood import Need, Point, linear_predictor
 from glmserve.core.penalties.active_set import Costs
 from glmserve.core.penalties.factor import Indefinite
 from glmserve.core.penalties.frame import Cage, Frame
-from glmserve.core.penalties.step import ShrunkStep
-from glmserve.core.rows import Chunk
+from glmserve.core.penalties.step import DampedStep, ShrunkStep
+from glmserve.core.rows import KEPT_CELLS, Chunk
 from glmserve.core.solver.constraints import Limits, crossing
 from glmserve.core.solver.newton import Goal, minimise
 
 # Up to this many columns are all worked on; past it, those in use and some to spare.
-NARROW, SPARE = 256, 64
+NARROW = 256
 # A linear model is solved in one step while no squared pivot is below this share of its diagonal.
 SOUND = 1e-6
 
@@ -67,9 +68,12 @@ class Walk:
     def _total(self) -> float:
         return self.frame.problem.rows.totals.weight
 
-    @property
+    @cached_property
     def _screens(self) -> bool:
-        return self.frame.net.l1_ratio > 0 and len(self.coefficients) > NARROW
+        """Fewer columns also pay where each step sweeps many rows, if their copy can be kept."""
+        rows = self.likelihood.rows
+        swept = not self.likelihood.is_linear and KEPT_CELLS / 8 < rows.most * rows.numeric <= KEPT_CELLS
+        return self.frame.net.l1_ratio > 0 and rows.width > (NARROW // 4 if swept else NARROW)
 
     def _settle(self, strength: float, goal: Goal) -> bool:
         costs, self.strength = self.costs(strength), strength
@@ -101,7 +105,11 @@ class Walk:
             open_way = np.where(self._gradient < 0, costs.high > 0, costs.low < 0)
             nearness = np.where(used, np.inf, open_way * np.abs(self._gradient) / costs.absolute)
             count = int(used.sum())
-            count += min(max(2 * int((nearness > 1).sum()) - 2 * count, count // 2), 2 * count) + SPARE
+            count += (
+                min(max(2 * int((nearness > 1).sum()) - 2 * count, count // 2), 2 * count)
+                + 16
+                + len(here) // 100
+            )
             if count < 0.8 * len(here):
                 columns = np.sort(np.argpartition(-nearness, count)[:count])
         require("max_memory_bytes", 32 * len(columns) ** 2, "The memory for this penalised fit, in bytes,")
@@ -146,6 +154,11 @@ class Walk:
         if not math.isfinite(point.loss):
             return False
         solution = minimise(part, step, point, information, goal)
+        for share in (1e-2, 1e-5, 1e-8):
+            if not solution.converged:
+                damped, rough = DampedStep(step, share * part.typical_diagonal()), replace(goal, patience=30)
+                solution = minimise(part, damped, solution.point, solution.information, rough)
+                solution = minimise(part, step, solution.point, solution.information, rough)
         self._point, self._information = solution.point, solution.information
         self._arrive(solution.coefficients, None)
         self.iterations += solution.iterations
