@@ -1,7 +1,9 @@
 """The client gives the same answers over HTTP and in process."""
 
+import copy
 import json
 import math
+import pickle
 import socket
 import subprocess
 import sys
@@ -38,6 +40,7 @@ FORMS = {
     "nullable": FRAME.convert_dtypes,
     "category": lambda: FRAME.astype({"health": "category"}),
     "odd columns": lambda: FRAME.assign(odd=[1, "a"] * 505, objects=object(), z=1j).rename(columns={"z": 7}),
+    "sparse": lambda: FRAME.astype({"visits": "Sparse[int]"}),
     "polars": lambda: pl.from_pandas(FRAME),
     "polars category": lambda: pl.from_pandas(FRAME).cast({"health": pl.Categorical}),
     "polars series": lambda: pl.from_pandas(FRAME).to_dict(),
@@ -69,11 +72,19 @@ def test_a_fit_predicts_and_so_does_its_saved_model(glm):
     fit = glm.fit(FRAME, FORMULA, family="poisson", include=["anova"], level=0.9)
     expected = PEER.get_prediction(FRAME[:5]).summary_frame()
     saved = json.loads(fit.keep().model_dump_json())
-    for predicted in (fit.predict(FRAME[:5]), glm.predict(saved, FRAME[:5])):
+    fits = [fit, copy.deepcopy(fit), pickle.loads(pickle.dumps(fit))]
+    for predicted in (glm.predict(saved, FRAME[:5]), *(each.predict(FRAME[:5]) for each in fits)):
         np.testing.assert_allclose(predicted.mean, expected["mean"], rtol=1e-7)
         np.testing.assert_allclose(predicted.upper, expected["mean_ci_upper"], rtol=1e-6)
     assert fit["diseases"].lower == pytest.approx(PEER.conf_int(0.1).loc["diseases", 0])
     assert list(pd.DataFrame(fit.columns())["name"]) == list(fit.estimates)
+
+
+def test_intervals_are_levels_and_fields_may_come_nested(glm):
+    bands = FRAME.assign(band=pd.cut(FRAME.diseases, [0, 10, 60]))
+    fit = glm.fit(bands, "visits ~ band - 1", model={"family": "poisson"})
+    means = bands.groupby("band").visits.mean()
+    assert fit.estimates == pytest.approx({f"band[{band}]": math.log(mean) for band, mean in means.items()})
 
 
 def test_simulated_data_can_be_fitted(glm):

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -74,12 +75,15 @@ def _column(name: str, cells: Any) -> "pa.Array":
 
     if isinstance(cells, str | Mapping) or not hasattr(cells, "__len__") or getattr(cells, "ndim", 1) != 1:
         raise _invalid(f"Column {quoted(name)} must be a sequence with one value per row.")
-    try:
-        return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        # Mixed kinds travel as text. Numbers with a decimal point are then refused, never taken as levels.
-        spelt = [float(cell) if type(cell) is int else cell for cell in cells]
-        return pa.array([None if str(cell) in ("None", "nan", "<NA>") else str(cell) for cell in spelt])
+    if str(getattr(cells, "dtype", "")) == "category" and cells.dtype.categories.dtype.kind == "O":
+        cells = cells.map(str, na_action="ignore")  # such as the intervals of pandas.cut
+    # By its own type if Arrow knows it, else cell by cell, as a sparse column needs.
+    for form in (lambda: cells, lambda: list(cells)):
+        with suppress(pa.ArrowException, OverflowError, TypeError):
+            return pa.array(form(), from_pandas=True)
+    # Mixed kinds travel as text. A decimal point keeps numbers from passing as levels.
+    spelt = [float(cell) if type(cell) is int else cell for cell in cells]
+    return pa.array([None if str(cell) in ("None", "nan", "<NA>") else str(cell) for cell in spelt])
 
 
 def _invalid(detail: str) -> Impossible:

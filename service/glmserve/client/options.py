@@ -16,7 +16,10 @@ def arranged(spec: type[Request], options: Mapping[str, Any]) -> dict[str, Any]:
         holders |= dict.fromkeys(Inference.model_fields, "inference")
     holders |= dict.fromkeys(spec.model_fields.keys() - {"model", "inference"})
     fields: dict[str, Any] = {}
-    for name, value in options.items():
+    nested = {**options.get("model", {}), **options.get("inference", {})}
+    for name, value in {**nested, **options}.items():
+        if name in ("model", "inference"):
+            continue
         meant = [name] if name in holders else difflib.get_close_matches(name, holders, n=1)
         holder = holders[meant[0]] if meant else "model"
         if name == "regularisation" and isinstance(value, str):

@@ -1,7 +1,8 @@
 """Replies, with what a Python user does next."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from copy import copy, deepcopy
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import PrivateAttr
 
@@ -54,6 +55,16 @@ class Fit(FitReply):
     def simulate(self, data: Data | None = None, **options: Any) -> SimulateReply:
         return self._client.simulate(self, data, **options)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds no connection and no key, so the fit comes back to work in process."""
+        self.keep()
+        return _in_process, (dict(self),)
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        copied = copy(self)
+        copied.__dict__.update(deepcopy(self.__dict__, memo))
+        return copied
+
     def __repr__(self) -> str:
         return self.summary().rstrip()
 
@@ -61,3 +72,11 @@ class Fit(FitReply):
 
     def _repr_html_(self) -> str:
         return fit_view(self)
+
+
+def _in_process(fields: dict[str, Any]) -> Fit:
+    from glmserve.client.client import Client
+
+    fit = Fit.model_construct(**fields)
+    fit._client = Client()
+    return fit
