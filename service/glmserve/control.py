@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -34,6 +34,9 @@ class Run:
 
 _current: ContextVar[Run | None] = ContextVar("run", default=None)
 
+memory_claim: ContextVar[Callable[[float], None] | None] = ContextVar("memory_claim", default=None)
+"""Told of each estimate of memory that is within the limit. It may wait for room, or refuse."""
+
 
 @cache
 def _default_settings() -> Settings:
@@ -63,6 +66,8 @@ def require(setting: str, amount: float, what: str) -> None:
             f"{what} comes to {min(amount, 1e300):,.0f}, past the limit of {limit:,}. "
             f"Ask for less, or raise GLMSERVE_{setting.upper()}.",
         )
+    if setting == "max_memory_bytes" and (claim := memory_claim.get()):
+        claim(amount)
 
 
 def checkpoint() -> None:

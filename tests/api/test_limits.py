@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from glmserve.api.memory import MemoryLedger
+from glmserve.control import require
 from glmserve.errors import Unavailable
 from glmserve.jobs.presence import Presence
 from glmserve.settings import Settings
@@ -69,3 +70,15 @@ def test_workers_share_one_budget_of_memory(tmp_path):
             first.close()
             with other.claimed(500, patience=0):
                 pass
+
+
+def test_a_claim_rises_with_the_estimates_of_the_work(tmp_path):
+    with closing(Presence(tmp_path)) as presence:
+        ledger = MemoryLedger(Settings(data_dir=tmp_path, max_memory_bytes=100), presence)
+        with ledger.claimed(10, patience=0):
+            require("max_memory_bytes", 60, "The first")
+            with ledger.claimed(0, patience=0):
+                require("max_memory_bytes", 40, "The second")
+                with pytest.raises(Unavailable):
+                    require("max_memory_bytes", 41, "The second")
+        assert list(presence.folder.iterdir()) == []

@@ -1,12 +1,13 @@
 """Admission by memory: large requests of all workers together stay within one budget."""
 
 import secrets
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from glmserve.control import checkpoint
+from glmserve.control import checkpoint, memory_claim
 from glmserve.errors import Unavailable
 from glmserve.jobs.presence import Presence
 from glmserve.settings import Settings
@@ -27,11 +28,27 @@ class MemoryLedger:
 
     @contextmanager
     def claimed(self, size: int, patience: float) -> Iterator[None]:
-        """Wait up to `patience` seconds for room. Work larger than the whole budget waits to run alone."""
-        if size < _NEGLIGIBLE_SHARE * self._budget:
-            yield
-            return
-        size = min(size, self._budget)
+        """Claim `size`, and more as the work's own estimates rise. Wait up to `patience` seconds for room."""
+        owner, held = threading.get_ident(), _NEGLIGIBLE_SHARE * self._budget
+
+        def raise_to(needed: float) -> None:
+            """Waiting with a claim, or on a thread that all work shares, could block the work waited for."""
+            nonlocal held
+            needed = min(needed, self._budget)
+            if needed > held and threading.get_ident() == owner:
+                claims.close()
+                claims.callback(self._claim(int(needed), patience).unlink, missing_ok=True)
+                held = needed
+
+        token = memory_claim.set(raise_to)
+        try:
+            with ExitStack() as claims:
+                raise_to(size)
+                yield
+        finally:
+            memory_claim.reset(token)
+
+    def _claim(self, size: int, patience: float) -> Path:
         claim = self._presence.folder / f"{size}.{secrets.token_hex(8)}.claim"
         give_up = time.monotonic() + patience
         while not self._enter(claim, size):
@@ -43,10 +60,7 @@ class MemoryLedger:
                 )
             checkpoint()
             time.sleep(0.05)
-        try:
-            yield
-        finally:
-            claim.unlink(missing_ok=True)
+        return claim
 
     def _enter(self, claim: Path, size: int) -> bool:
         with self._presence.exclusive():
