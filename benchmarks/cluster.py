@@ -19,12 +19,12 @@ import httpx
 import numpy as np
 import polars as pl
 import psutil
+
+from benchmarks.harness import best
 from glmserve.operations import fit as operations
 from glmserve.schemas.fit import FitSpec
 from glmserve.tables.catalogue import Partitioned
 from glmserve.tables.streamed import Threads
-
-from benchmarks.harness import best
 from tests.cluster.processes import cluster
 from tests.servers import serving
 

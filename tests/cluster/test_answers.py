@@ -74,6 +74,7 @@ def model(response, family, terms="x + z + g", **more):
 
 
 LOGISTIC = model("event", "binomial")
+CROSS_VALIDATED = {"kind": "ridge", "strength": "cv", "strengths": [0.1, 0.01], "folds": 3}
 REQUESTS = {
     "gaussian": ("/fit", {"model": model("size", "gaussian", weights="w"), "include": ["anova"]}),
     "binomial": ("/fit", {"model": LOGISTIC, "include": ["ratios", "standardised"]}),
@@ -88,6 +89,7 @@ REQUESTS = {
     "clusters": ("/fit", {"model": LOGISTIC, "inference": {"covariance": "cluster", "cluster": "firm"}}),
     "separation": ("/fit", {"model": model("split", "binomial")}),
     "lasso": ("/fit", {"model": {**LOGISTIC, "regularisation": {"kind": "lasso", "strength": 0.01}}}),
+    "cross-validation": ("/fit", {"model": {**LOGISTIC, "regularisation": CROSS_VALIDATED}}),
     "firth": ("/fit", {"model": model("event", "binomial", regularisation={"kind": "firth"})}),
     "surface": ("/surface", {"model": LOGISTIC, "axes": [{"parameter": "x", "points": 5}]}),
     "compare": ("/compare", {"models": [model("event", "binomial", "x"), LOGISTIC]}),

@@ -7,12 +7,12 @@ import time
 
 import pytest
 import threadpoolctl
+
 from glmserve import control
 from glmserve.cluster.runner import Cluster
 from glmserve.errors import Cancelled, Impossible, PastLimit, Unavailable
 from glmserve.settings import Settings
 from glmserve.tables.streamed import Streamed, Threads
-
 from tests.cluster.processes import cluster
 
 

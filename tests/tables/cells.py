@@ -3,6 +3,7 @@
 import math
 
 import pytest
+
 from glmserve import control
 from glmserve.errors import PastLimit
 from glmserve.settings import Settings

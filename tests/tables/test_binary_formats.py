@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+
 from glmserve.errors import GlmserveError, PastLimit, Unreadable
 from glmserve.tables.read import from_columns, from_frame, read_file
 from glmserve.tables.write import sample, to_arrow, to_csv, to_lists
-
 from tests.tables.cells import assert_refused_by, plain
 
 COLUMNS = {

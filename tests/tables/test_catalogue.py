@@ -4,12 +4,12 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
+
 from glmserve.errors import Impossible, NotFound, Unavailable
 from glmserve.settings import Settings
 from glmserve.tables import catalogue
 from glmserve.tables.datasets import Datasets
 from glmserve.tables.streamed import Streamed, Threads
-
 from tests.tables.cells import plain
 
 

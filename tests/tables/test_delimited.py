@@ -3,9 +3,9 @@ import random
 
 import numpy as np
 import pytest
+
 from glmserve.errors import GlmserveError
 from glmserve.tables.read import read_file
-
 from tests.tables.cells import assert_refused_by, plain
 
 CLEAN = "dose,café,n\n1.5,a,3\n-0.25,b,4\n2,a,10\n"

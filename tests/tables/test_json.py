@@ -5,11 +5,11 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
+
 from glmserve.errors import GlmserveError, Impossible, Unreadable
 from glmserve.tables import json_data
 from glmserve.tables.json_data import read_request
 from glmserve.tables.read import from_columns, read_file
-
 from tests.tables.cells import assert_refused_by, plain
 
 COLUMNS = {

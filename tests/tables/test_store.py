@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
 from glmserve.errors import Impossible, NotFound, PastLimit
 from glmserve.settings import Settings
 from glmserve.tables.read import read_file
 from glmserve.tables.store import Store
-
 from tests.tables.cells import plain
 
 TABLE = read_file(b"x,g,ok,day,r,r\n0.1,ZA,true,2024-01-31,1,1\n,NA,false,2024-02-01,1,1\n-2,,,,1,1\n")

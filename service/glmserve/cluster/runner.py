@@ -103,6 +103,7 @@ class Cluster:
                 except (OSError, ValueError) as error:
                     self._failed_at = time.monotonic()
                     raise ConnectionError from error
+                self._client.scheduler_comm.interval = 0  # or a sweep's second task waits 10 ms for company
             return self._client
 
 
