@@ -82,6 +82,16 @@ def test_units_and_origins_change_nothing(shift, unit, free):
     assert_allclose(estimates(moved)[1:] * [unit, 1, 1, 1], estimates(plain)[1:], rtol=1e-9)
 
 
+def test_an_unpenalised_factor_centres_as_an_intercept_does():
+    data = DATA | {"time": 1.7e9 + np.round(8 * DATA["x"])}
+    levels, contrasts = (
+        fit(data, f"event ~ {level} + g + time + z", lasso(0.02, unpenalised=["g"]), family="binomial")
+        for level in "01"
+    )
+    assert levels.status == "converged"
+    assert_allclose(estimates(levels)[3:], estimates(contrasts)[3:], rtol=1e-9)
+
+
 def test_a_bound_on_the_intercept_holds_beside_a_far_column():
     data = DATA | {"x": 2000 + DATA["x"]}
     bounded = fit(data, "y ~ x + z", ridge(0.01), bounds={"(Intercept)": (-5, None)})

@@ -115,7 +115,7 @@ def _p_value(before: Solved, after: Solved) -> float | None:
     if not is_nested(smaller.problem, larger.problem):
         return None
     if (
-        larger.problem.estimates_dispersion
+        smaller.problem.estimates_dispersion
         and larger.problem.has_free_shape
         and smaller.problem.has_free_shape
     ):

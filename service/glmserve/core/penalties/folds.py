@@ -97,7 +97,11 @@ def score(rows: Rows, domain: Domain, coefficients: Floats, escapes: Floats) -> 
                 values[edge.outward * (values - edge.predictor) > 0] = edge.predictor
             loss = domain.terms(outcome.response, values).loss
             losses.append(outcome.total(loss if least is None else loss - least))
-        return 2 * np.concatenate(losses), float(outcome.total(np.ones(matrix.n_rows))), unscored
+        return (
+            2 * np.maximum(np.concatenate(losses), 0.0),
+            float(outcome.total(np.ones(matrix.n_rows))),
+            unscored,
+        )
 
     return Score(*rows.chunks.reduce(sums, add_each))
 

@@ -13,7 +13,7 @@ from glmserve.core.estimate import Estimate
 from glmserve.core.likelihood import Likelihood
 from glmserve.core.matrix import Matrix
 from glmserve.core.maximum import Infeasible, maximise
-from glmserve.core.penalties.scales import Moments, moments
+from glmserve.core.penalties.scales import moments
 from glmserve.core.predictor import Predictor
 from glmserve.core.problem import Problem
 from glmserve.core.rows import Chunk, Rows
@@ -147,7 +147,11 @@ def frame(problem: Problem, net: Net) -> Frame:
         remaining = remaining.where(lambda chunk: predictor.estimable(chunk.matrix()))
     if loose.parent is not None:
         loose = survey(remaining, Basis(rows.width, loose.sources())).basis
-    basis = _widened(loose, np.flatnonzero(shrunk), found, has_level and 0 in loose.columns[:1])
+    far = shrunk & found.numeric & (found.spreads > 0) & (np.abs(found.means) > FAR * found.spreads)
+    centred = has_level and 0 in loose.columns[:1]
+    basis = _widened(loose, shrunk, np.where(far & centred, found.means / found.units, 0.0), found.units)
+    if not centred and len(loose.columns) and 0 < far.sum() <= 64:
+        basis = _cleared(basis, remaining, ~shrunk[basis.columns], far[basis.columns])
     units = np.ones(len(basis.columns)) if basis.shift is None else basis.shift[1]
 
     start, own = base.coefficients[basis.columns] / units, ~shrunk[basis.columns]
@@ -162,12 +166,11 @@ def frame(problem: Problem, net: Net) -> Frame:
     return _in_row_space(framed) if net.l1_ratio == 0 else framed
 
 
-def _widened(loose: Basis, shrunk: Ints, found: Moments, may_centre: bool) -> Basis:
+def _widened(loose: Basis, shrunk: Bools, centres: Floats, units: Floats) -> Basis:
     """The unpenalised columns' basis, with the penalised ones added: shifted at most, so that zeros stay."""
-    columns = np.union1d(loose.columns, shrunk)
+    columns = np.union1d(loose.columns, np.flatnonzero(shrunk))
     places = np.searchsorted(columns, loose.columns)
-    far = may_centre & found.numeric & (found.spreads > 0) & (np.abs(found.means) > FAR * found.spreads)
-    centres, units = np.where(far, found.means / found.units, 0.0)[columns], found.units[columns]
+    centres, units = centres[columns], units[columns]
     centres[places], units[places] = loose.shift or (0.0, 1.0)
     combinations = np.zeros((len(loose.replaced), len(columns)))
     combinations[:, places] = loose.combinations.reshape(len(loose.replaced), len(places))
@@ -175,11 +178,23 @@ def _widened(loose: Basis, shrunk: Ints, found: Moments, may_centre: bool) -> Ba
     return Basis(loose.width, columns, None, shift, places[loose.replaced], combinations)
 
 
+def _cleared(basis: Basis, rows: Rows, loose: Bools, far: Bools) -> Basis:
+    """With no intercept to centre by, columns far from 0 lose what the unpenalised ones make of them."""
+    both = np.flatnonzero(loose | far)
+    gram, known = basis.working(rows).select(both).gram(), loose[both]
+    residuals = np.zeros((int(far.sum()), len(far)))
+    residuals[:, far] = np.eye(len(residuals))
+    residuals[:, loose] = -np.linalg.solve(gram[np.ix_(known, known)], gram[np.ix_(known, ~known)]).T
+    combinations = np.vstack([basis.combinations, basis.uncombined(residuals)])
+    return replace(basis, replaced=np.append(basis.replaced, np.flatnonzero(far)), combinations=combinations)
+
+
 def _in_row_space(framed: Frame) -> Frame:
     """Ridge coefficients are a combination of the rows, so a wide problem needs only a column per row."""
     rows, weights = framed.likelihood.rows, framed.weights
-    bounded = np.isin(framed.basis.columns, list(framed.problem.bounds))
-    wide, count = np.flatnonzero((weights > 0) & ~bounded), rows.totals.rows + 1
+    apart = np.isin(framed.basis.columns, list(framed.problem.bounds))
+    apart[framed.basis.replaced] = True
+    wide, count = np.flatnonzero((weights > 0) & ~apart), rows.totals.rows + 1
     if len(wide) < max(1.5 * count, 64):
         return framed
     require("max_memory_bytes", 40 * count * rows.width, "The memory for this ridge fit, in bytes,")

@@ -22,6 +22,8 @@ from glmserve.core.solver.newton import Goal
 
 # Strengths in a default path.
 STEPS = 100
+# A path is given up once this many strengths in a row have failed, since lesser ones are harder still.
+FAILURES = 3
 
 
 class Trace(NamedTuple):
@@ -125,13 +127,17 @@ def trace(framed: Frame, strengths: Floats) -> Trace:
     deviances, converged = np.zeros(len(strengths)), np.zeros(len(strengths), dtype=bool)
     goal = Goal(looseness=1e6 * rows.totals.count, proof=Need.GRADIENT)
     with Stage("strengths", len(strengths)) as stage:
-        for place in np.argsort(-strengths)[: np.count_nonzero(strengths)]:
+        order = np.argsort(-strengths)[: np.count_nonzero(strengths)]
+        for done, place in enumerate(order):
+            if done >= FAILURES and not converged[order[done - FAILURES : done]].any():
+                break
             converged[place] = walk.to(float(strengths[place]), goal) and _is_sound(framed)
             working[place], deviances[place] = walk.coefficients, 2 * walk.loss
             stage.advance()
     coefficients = framed.lifted(working, _bounds(framed, problem))
     finite = np.tile([state not in WITHOUT_VALUE for state in base.states], (len(strengths), 1))
-    deviances += _separated_deviance(framed)
+    finite &= converged[:, None]
+    deviances = np.where(converged, deviances + _separated_deviance(framed), np.nan)
     if (unpenalised := strengths == 0).any():
         plain = maximise(problem)
         coefficients[unpenalised], finite[unpenalised] = plain.coefficients, np.isfinite(plain.values())

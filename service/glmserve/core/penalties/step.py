@@ -91,6 +91,7 @@ def _limited(
     widened = Costs(*map(np.append, costs, (nothing, nothing, nothing, nothing + np.inf)))
     origin = np.append(start, np.maximum(normals @ start - levels, 0.0))
     gaps = np.minimum(normals @ start - levels, 0.0)
+    pull = 1e-3 * np.abs(gradient / np.sqrt(diagonal)).max()
     here, slope, left = origin, np.append(gradient, nothing), gaps
     for stiffness in STIFFNESSES:
         matrix = stiffness * ties.T @ ties
@@ -99,7 +100,7 @@ def _limited(
         for _ in range(8):
             here, slope, _exact = lowest(factor, widened, here, slope + stiffness * left @ ties)
             left = gaps + ties @ (here - origin)
-            size = (np.abs(normals) @ (np.abs(start) + np.abs(here[:width])) + np.abs(levels)).max()
+            size = (np.abs(normals) @ (np.abs(start) + np.abs(here[:width])) + np.abs(levels)).max() + pull
             if np.abs(left).max() <= 1e-15 * size:
                 return here[:width]
     return here[:width] if np.abs(left).max() <= 1e-6 * size else None
