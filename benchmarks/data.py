@@ -70,7 +70,7 @@ def sample(family: str, n_rows: int, width: int, levels: tuple[int, ...] = ()) -
     random = np.random.default_rng(0)
     numbers = random.normal(size=(n_rows, width)) * 0.7**0.5 + random.normal(size=(n_rows, 1)) * 0.3**0.5
     predictor = numbers @ random.normal(size=width)
-    predictor *= 0.7 / predictor.std()
+    predictor *= 0.7 / (predictor.std() or 1.0)
     codes = []
     for count in levels:
         shares = random.uniform(0.2, 1, count)

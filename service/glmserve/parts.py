@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,12 +12,11 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from glmserve.control import checkpoint
+from glmserve.settings import CORES
 
 Part = TypeVar("Part")
 Part_co = TypeVar("Part_co", covariant=True)
 Result = TypeVar("Result")
-
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 _pool = ThreadPoolExecutor(CORES, "sweep")
 _pooled: ContextVar[bool] = ContextVar("pooled", default=False)

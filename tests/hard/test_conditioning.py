@@ -109,3 +109,17 @@ def test_any_finite_linear_predictor():
 def test_a_response_too_large_to_square_is_refused():
     with pytest.raises(Impossible, match="Rescale"):
         fit({"y": [1e200, 3e200]}, "y ~ 1")
+
+
+def test_a_start_that_leaves_no_curvature():
+    x = np.array([1, 2, 4])
+    reply = fit({"x": x, "y": [0.1, 0.1, 0.1]}, "y ~ x", "poisson", fixed={"x": 5})
+    assert_allclose(column(reply)[0], np.log(0.3 / np.exp(5 * x).sum()))
+
+
+def test_a_plateau_is_not_a_maximum():
+    y, offset = np.array([1.0, 2, 3, 1, 2, 4]), np.array([0, 0, 0, -20, 0, 9])
+    reply = fit({"g": list("aaabbb"), "y": y, "o": offset}, "y ~ g", "inverse_gaussian", offset="o")
+    scale = np.exp(-offset[3:])
+    assert reply.status == "converged"
+    assert_allclose(column(reply).sum(), np.log(y[3:] @ scale**2 / scale.sum()))

@@ -95,7 +95,7 @@ def profiled(client, data, family, **fields):
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e15])
-@pytest.mark.parametrize("family", ["gaussian", "gamma", "inverse_gaussian", "tweedie"])
+@pytest.mark.parametrize("family", ["gaussian", "gamma", "inverse_gaussian", "tweedie", "quasi_poisson"])
 def test_units_of_the_response_change_no_conclusion(client, family, unit):
     response = DATA[RESPONSES[family]]
     plain, scaled = (
@@ -106,8 +106,9 @@ def test_units_of_the_response_change_no_conclusion(client, family, unit):
     assert column(scaled["coefficients"], "lower")[1:] == pytest.approx(
         column(plain["coefficients"], "lower")[1:], abs=1e-6
     )
-    jacobian = np.count_nonzero(response) * np.log(unit)
-    assert scaled["log_likelihood"] == pytest.approx(plain["log_likelihood"] - jacobian, abs=1e-7)
+    if family != "quasi_poisson":
+        jacobian = np.count_nonzero(response) * np.log(unit)
+        assert scaled["log_likelihood"] == pytest.approx(plain["log_likelihood"] - jacobian, abs=1e-7)
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e15])

@@ -16,7 +16,8 @@ from glmserve.core.links import IDENTITY, Link
 from glmserve.core.matrix import Matrix
 from glmserve.core.outcome import Outcome
 from glmserve.core.rows import Chunk, Rows
-from glmserve.parts import CORES, add_each, in_order
+from glmserve.parts import add_each, in_order
+from glmserve.settings import CORES
 
 # Rows times vectors of coefficients that are evaluated at once.
 BATCH_CELLS = 60_000
@@ -104,7 +105,7 @@ class Likelihood:
     def resolution(self, point: Point, information: Floats) -> tuple[float, float]:
         """The Newton decrement that counts as zero, and the change of loss that rounding can hide."""
         totals, loss, noise = self.rows.totals, abs(point.loss), self._noise(point, information)
-        spread = loss if self.family.has_sigma else min(totals.weight, totals.count)
+        spread = loss if self.family.has_sigma else min(self._size, totals.count)
         rounding = 16 * EPSILON * (loss + self._size) + 2 * math.sqrt(noise * loss) + _pressed(point)
         return 1e-16 * spread / (totals.count or 1) + 4 * noise, rounding
 
@@ -140,11 +141,22 @@ class Likelihood:
         return Point(coefficients, need, loss if loss > -math.inf else math.inf, *rest)
 
     def _linear(self, coefficients: Floats) -> Point:
-        """A linear model has one information matrix, which is made once."""
-        known = self.__dict__.get("_information")
-        point = self._swept(coefficients, Need.OBSERVED if known is None else Need.GRADIENT)
-        information = self.__dict__.setdefault("_information", point.information)
-        return point._replace(need=Need.EXPECTED, information=information, pearson=2 * point.loss)
+        """The loss is quadratic: one sweep gives the information, and every point of a similar loss."""
+        known: Point | None = self.__dict__.get("_anchor")
+        if known is None:
+            point = self._swept(coefficients, Need.OBSERVED)
+        else:
+            assert known.information is not None
+            move = coefficients - known.coefficients
+            change = known.information @ move
+            if move @ change < 0.02 * known.loss:
+                loss = known.loss + float(move @ (known.gradient + change / 2))
+                return known._replace(
+                    coefficients=coefficients, loss=loss, gradient=known.gradient + change, pearson=2 * loss
+                )
+            point = self._swept(coefficients, Need.GRADIENT)._replace(information=known.information)
+        self.__dict__["_anchor"] = point = point._replace(need=Need.EXPECTED, pearson=2 * point.loss)
+        return point
 
 
 def linear_predictor(matrix: Matrix, outcome: Outcome, coefficients: Floats) -> Floats:

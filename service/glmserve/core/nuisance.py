@@ -115,7 +115,7 @@ def _best_dispersion(rows: Rows, family: Family, deviance: float, factor: float 
 def best_shape(
     likelihood: Likelihood, coefficients: Floats, refit: Callable[[Family], Floats], sigma: float | None
 ) -> Family:
-    """Theta or power, from the fit at the family's default. `refit` gives the best coefficients for another.
+    """Theta or power, from a fit at the family's present one. `refit` gives the coefficients for another.
 
     The profile's slope is the partial slope at the refitted coefficients, taken by central differences.
     """
@@ -156,7 +156,7 @@ def best_shape(
         return solve(lambda position: (known.get(position) or slopes(position))[0], steps)
 
     if not is_theta:
-        power = 1.5
+        power = family.shape or 1.5
         if rows.resident and rows.most > 4 * _SAMPLE and (sample := rows.sample(_SAMPLE)).totals.squares:
             power = (
                 best_shape(
@@ -168,6 +168,9 @@ def best_shape(
         return shaped(1.5 if math.isnan(power) else min(max(power, POWERS[0]), POWERS[1]))
 
     poisson, top = shaped(math.inf), math.log(1e8 * max(likelihood.domain.mean, 1.0))
+    if (family.shape or math.inf) < math.inf:
+        log = climbed(math.log(family.shape or 1.0), -30.0, top)
+        return shaped(log) if math.isfinite(log) else poisson
     level = heights([poisson], coefficients)[0]
     squares, excess = rows.chunks.reduce(_spread(likelihood, coefficients), add_each)
     starts = [min(math.log(squares / excess), top - 1)] if excess > 0 and squares > 0 else []

@@ -106,7 +106,15 @@ class Rows:
             weight = rows if outcome.prior is None else float(outcome.prior.sum())
             negatives = int(np.count_nonzero(response < 0))
             weighted, has_offset = outcome.weighted(response), outcome.offset is not None
-            return rows, count, weight, float(weighted.sum()), float(weighted @ response), negatives, has_offset
+            return (
+                rows,
+                count,
+                weight,
+                float(weighted.sum()),
+                float(weighted @ response),
+                negatives,
+                has_offset,
+            )
 
         rows, count, weight, response, squares, negatives, offsets = self.chunks.reduce(sums, add_each)
         return Totals(int(rows), count, weight, response, squares, int(negatives), bool(offsets))

@@ -18,9 +18,9 @@ HARMED, MOVES = 1e-11, 1e-9
 
 
 def is_certainly_finite(likelihood: Likelihood, solution: Solution) -> bool:
-    """For an unconstrained solution: a proof that costs little, and may fail on a finite fit.
+    """A proof that costs little, and may fail on a finite fit.
 
-    The rows' scores, corrected by the Newton step, sum to exactly zero. If each keeps its sign, no direction
+    The rows' scores, corrected by the Newton step, balance exactly. If each keeps its sign, no direction
     can help some rows and harm none. The decrement bounds every correction; failing that, they are looked at.
     """
     point, domain, totals = solution.point, likelihood.domain, likelihood.rows.totals

@@ -20,7 +20,7 @@ def is_nested(smaller: Problem, larger: Problem) -> bool:
         return False
     if not (larger.has_free_shape or smaller.family == larger.family):
         return False
-    if larger.sigma != smaller.sigma and (larger.sigma is not None or smaller.has_free_shape):
+    if larger.sigma != smaller.sigma and larger.sigma is not None:
         return False
     size = smaller.rows.width + larger.rows.width + 20
     (inner, inner_offset), (outer, outer_offset) = _sketch(smaller, size), _sketch(larger, size)

@@ -117,5 +117,7 @@ def _projected(lower: Floats, start: Floats, free: Floats, limits: Limits) -> Fl
     for _ in range(3):
         short = ((needed - limits.normals @ move) / lengths)[active]
         move = move + unwhitened(lower, np.linalg.lstsq(normals[:, active].T, short, rcond=1e-13)[0])
-    size = np.abs(limits.normals) @ (np.abs(start) + np.abs(move) + 1e-6 * np.abs(free)) + np.abs(limits.levels)
+    size = np.abs(limits.normals) @ (np.abs(start) + np.abs(move) + 1e-6 * np.abs(free)) + np.abs(
+        limits.levels
+    )
     return move if (needed - limits.normals @ move <= 1e-9 * size + 1e-12 * size.max()).all() else None

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from glmserve.arrays import Floats
+from glmserve.arrays import EPSILON, Floats
 from glmserve.control import Stage
 from glmserve.core.likelihood import Need, Point
 
@@ -62,7 +62,7 @@ class Solution(NamedTuple):
 def minimise(objective: Objective, step: Step, point: Point, information: Floats, goal: Goal) -> Solution:
     """From a feasible point, with an information matrix that may be rough or belong to a neighbour."""
     cost, previous, stale = objective.information_cost, math.nan, 0
-    decrement = math.inf
+    decrement, information = math.inf, information if point.information is None else point.information
     with Stage("iterations") as stage:
         for iteration in range(goal.patience):
             stage.advance()
@@ -111,7 +111,9 @@ def _searched(
     rounding: float,
 ) -> Point | None:
     """Shorten the move until it gains. A point that is worse by more than rounding is never taken."""
-    value, length = point.loss + step.penalty(point.coefficients), 1.0
+    value = point.loss + step.penalty(point.coefficients)
+    # Where the curvature has died away, the model promises far more than there is to gain.
+    length = min((100 * abs(value) + rounding / EPSILON) / decrement, 1.0) if decrement > 0 else 1.0
     for _ in range(120):
         trial = objective.at(point.coefficients + length * move, need)
         change = trial.loss + step.penalty(trial.coefficients) - value

@@ -35,7 +35,7 @@ class Setting:
     def start(self, guess: Floats, bounds: Limits) -> Point | None:
         """The guess, or the nearest point to it with a finite loss inside the bounds."""
         likelihood = self.likelihood
-        need = Need.OBSERVED if likelihood.information_cost < 2 else Need.GRADIENT
+        need = first_need(likelihood)
         if (bounds.normals @ guess >= bounds.levels).all():
             point = self.point if self.point and guess is self.guess else likelihood.at(guess, need)
             if math.isfinite(point.loss + point.gradient.sum()):
@@ -55,6 +55,10 @@ class Setting:
         return None
 
 
+def first_need(likelihood: Likelihood) -> Need:
+    return Need.OBSERVED if likelihood.information_cost < 2 else Need.GRADIENT
+
+
 def prepare(likelihood: Likelihood, basis: Basis) -> Setting:
     """A large problem is first tried on a sample, which may speed the fit and cannot change it."""
     rows = likelihood.rows
@@ -68,14 +72,16 @@ def prepare(likelihood: Likelihood, basis: Basis) -> Setting:
 
 
 def other_guesses(setting: Setting, count: int) -> Iterator[Floats]:
-    """The first guess; then least squares on the link's scale, plainly and under working and random weights."""
+    """The first guess; then least squares on the link's scale, under plain, working and random weights."""
     domain = setting.likelihood.domain
     yield from [setting.guess][:count]
     for attempt in range(count - 1):
 
         def reweighted(chunk: Chunk, attempt: int = attempt) -> Outcome:
             outcome = _linked(domain, chunk.outcome)
-            weights = np.random.default_rng(attempt).exponential(size=len(chunk.places)) ** min(attempt // 2, 4)
+            weights = np.random.default_rng(attempt).exponential(size=len(chunk.places)) ** min(
+                attempt // 2, 4
+            )
             if attempt % 2:
                 weights *= domain.family.expected(domain.link, outcome.response)
             return replace(outcome, weights=outcome.weighted(weights))
@@ -95,7 +101,9 @@ def _surveyed(likelihood: Likelihood, basis: Basis) -> Setting:
         looked[:] = [replace(likelihood, rows=working)]
         if not level:
             linked = working.with_outcome(lambda chunk: _linked(domain, chunk.outcome))
-            return Likelihood(linked, FAMILIES["gaussian"], IDENTITY).at(np.zeros(working.width), Need.EXPECTED)
+            return Likelihood(linked, FAMILIES["gaussian"], IDENTITY).at(
+                np.zeros(working.width), Need.EXPECTED
+            )
         coefficients = np.zeros(working.width)
         coefficients[:has_intercept] = domain.predictor
         return looked[0].at(coefficients, Need.EXPECTED)
@@ -114,11 +122,11 @@ def _scaled_up(trial: Setting, likelihood: Likelihood) -> Setting:
     sample, share = trial.likelihood, likelihood.rows.totals.weight / trial.likelihood.rows.totals.weight
     free = Limits.none(len(trial.guess))
     plain = Setting(likelihood, trial.survey, trial.guess, trial.information * share)
-    if likelihood.is_linear or (start := trial.start(trial.guess, free)) is None:
+    if (start := trial.start(trial.guess, free)) is None:
         return plain
     rough = Goal(patience=12, looseness=1e15 * len(trial.guess), proof=Need.EXPECTED)
     solution = minimise(sample, ConstrainedStep.within(sample, free), start, trial.information, rough)
-    point = likelihood.at(solution.coefficients, Need.GRADIENT)
+    point = likelihood.at(solution.coefficients, first_need(likelihood))
     if not (solution.converged and point.loss <= 1.5 * share * start.loss):
         return plain
     return Setting(likelihood, trial.survey, point.coefficients, solution.information * share, point)

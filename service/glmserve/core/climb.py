@@ -1,0 +1,117 @@
+"""A solution on its way to the maximum, and the ways in which it is improved."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmserve.arrays import Floats
+from glmserve.core.basis import Basis, survey
+from glmserve.core.families.family import Family
+from glmserve.core.likelihood import Likelihood, Need, linear_predictor
+from glmserve.core.nuisance import best_shape
+from glmserve.core.outcome import Outcome
+from glmserve.core.rows import Chunk
+from glmserve.core.solver.constraints import ConstrainedStep, Limits, crossing
+from glmserve.core.solver.newton import Goal, Solution, minimise
+from glmserve.core.solver.start import Setting, first_need, other_guesses
+from glmserve.core.triangular import cholesky, reciprocal_condition
+
+FULL = Goal()
+
+
+@dataclass(frozen=True)
+class Climb:
+    """A solution with the columns and constraints that it was found in."""
+
+    likelihood: Likelihood
+    basis: Basis
+    bounds: Limits
+    solution: Solution
+
+    def continued(self, likelihood: Likelihood, goal: Goal = FULL) -> "Climb":
+        """On from here, on the same rows, perhaps under another shape."""
+        last, step = self.solution, ConstrainedStep.within(likelihood, self.bounds)
+        start = likelihood.at(last.coefficients, first_need(likelihood))
+        solution = minimise(likelihood, step, start, last.information, goal)
+        solution = solution._replace(iterations=last.iterations + solution.iterations)
+        return Climb(likelihood, self.basis, self.bounds, solution)
+
+
+def higher_peak(setting: Setting, climb: Climb) -> Climb | None:
+    """Further starts, if the climb failed; or if there may be several peaks, as many as the size allows."""
+    likelihood, best = climb.likelihood, _unless_adrift(climb.likelihood, climb.solution)
+    count = 0 if best.converged else 3
+    if not likelihood.is_convex and likelihood.rows.width:
+        count = max(count, min(32, 200_000 // (likelihood.rows.most * likelihood.rows.width + 1)))
+    if not count:
+        return None
+    setting, agreed = replace(setting, likelihood=likelihood, point=None), 0
+    for attempt, guess in enumerate(other_guesses(setting, count)):
+        if (start := setting.start(guess, climb.bounds)) is None:
+            continue
+        if likelihood.domain.edges and attempt % 2 == 0:
+            # An edge may be a peak of its own, so half of the climbs keep off it at first.
+            away = ConstrainedStep(climb.bounds, crossing(likelihood, 0.03 * likelihood.domain.room, 0.0))
+            start = minimise(likelihood, away, start, setting.information, Goal(8, 1e12, Need.GRADIENT)).point
+        step = ConstrainedStep.within(likelihood, climb.bounds)
+        other = _unless_adrift(likelihood, minimise(likelihood, step, start, setting.information, Goal(60)))
+        gain, margin = best.point.loss - other.point.loss, 1e-9 * abs(best.point.loss)
+        if gain > (margin if best.converged else -margin * other.converged):
+            best = other
+        agreed += abs(gain) <= margin
+        if agreed > attempt >= 7:
+            break
+    return None if best is climb.solution else replace(climb, solution=best)
+
+
+def _unless_adrift(likelihood: Likelihood, solution: Solution) -> Solution:
+    """On a plateau of a bounded loss the decrement vanishes, while the step stays as long as ever."""
+    if likelihood.is_convex or likelihood.domain.edges or not solution.converged:
+        return solution
+    pair = np.stack([solution.point.coefficients, solution.coefficients])
+
+    def moving(chunk: Chunk) -> bool:
+        before, after = linear_predictor(chunk.matrix(), chunk.outcome, pair)
+        return bool((np.abs(after - before) > 1e-4 * np.maximum(np.abs(before), 100)).any())
+
+    return solution._replace(converged=not likelihood.rows.chunks.reduce(moving))
+
+
+def with_best_shape(climb: Climb, sigma: float | None) -> Climb:
+    """A perfect fit says nothing of the power."""
+    if climb.likelihood.family.has_sigma and not climb.likelihood.deviance(climb.solution.point):
+        return climb
+    latest = climb
+
+    def refit(family: Family) -> Floats:
+        nonlocal latest
+        latest = latest.continued(replace(climb.likelihood, family=family), Goal(proof=Need.GRADIENT))
+        return latest.solution.coefficients
+
+    family = best_shape(climb.likelihood, climb.solution.coefficients, refit, sigma)
+    return latest.continued(replace(climb.likelihood, family=family))
+
+
+def reconditioned(climb: Climb) -> Climb:
+    """Renew the basis where the fitted weights are so uneven that the columns near dependence."""
+    likelihood, solution = climb.likelihood, climb.solution
+    if likelihood.is_linear or likelihood.domain.edges or len(climb.bounds.levels):
+        return climb
+    lower = cholesky(solution.information)
+    if solution.converged and lower is not None and reciprocal_condition(lower) > 1e-8:
+        return climb
+    domain, coefficients, width = likelihood.domain, solution.coefficients, likelihood.rows.width
+
+    def weighted(chunk: Chunk) -> Outcome:
+        outcome = chunk.outcome
+        weights = domain.expected(outcome.response, linear_predictor(chunk.matrix(), outcome, coefficients))
+        return Outcome(outcome.response, outcome.weighted(weights))
+
+    found = survey(likelihood.rows.with_outcome(weighted), Basis(width, np.arange(width), climb.basis))
+    if len(found.aliased):
+        return replace(climb, solution=solution._replace(converged=False))
+    assert found.point.information is not None
+    same = np.linalg.solve(found.basis.lift_once(np.eye(width)).T, coefficients)
+    moved = solution._replace(coefficients=np.asarray(same, float), information=found.point.information)
+    renewed = replace(likelihood, rows=found.basis.working(likelihood.rows))
+    return Climb(renewed, found.basis, climb.bounds, moved).continued(renewed)
