@@ -14,6 +14,7 @@ for _name in [name for name in os.environ if name.startswith("GLMSERVE_")]:
 
 def _in_process(**settings):
     from fastapi.testclient import TestClient
+
     from glmserve.api.app import create_app
     from glmserve.settings import Settings
 

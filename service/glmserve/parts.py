@@ -1,10 +1,14 @@
 """Data in pieces. Everything that is learnt from rows is a reduction over them, in a fixed order."""
 
 import functools
+import itertools
 import operator
+import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
@@ -18,7 +22,18 @@ Part = TypeVar("Part")
 Part_co = TypeVar("Part_co", covariant=True)
 Result = TypeVar("Result")
 
-_pool = ThreadPoolExecutor(CORES, "sweep")
+_seats = itertools.count()
+
+
+def _take_a_core() -> None:
+    """Threads that keep waking each other look related to Linux, which then leaves them on one core."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            cores = sorted(os.sched_getaffinity(0))
+            os.sched_setaffinity(0, [cores[next(_seats) % len(cores)]])
+
+
+_pool = ThreadPoolExecutor(CORES, "sweep", _take_a_core)
 _pooled: ContextVar[bool] = ContextVar("pooled", default=False)
 
 
