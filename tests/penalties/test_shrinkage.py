@@ -169,7 +169,9 @@ def test_a_constant_response(strength):
 
 def test_an_edge_that_zeros_cannot_keep():
     """With no intercept an identity mean is 0 at the origin, so the walk cannot start there."""
-    reply = fit(DATA, "count ~ 0 + z", lasso(0.2), family="poisson", link="identity")
+    reply = fit(DATA, "count ~ 0 + z", lasso(0.2), ["path"], family="poisson", link="identity")
+    first, last = reply.path.coefficients[[0, -1], 0]
+    assert all(reply.path.converged) and first < last / 10
     assert estimates(reply)[0] == pytest.approx(
         DATA["count"].mean() / (DATA["z"].mean() + 0.2 * DATA["z"].std())
     )

@@ -149,7 +149,8 @@ class Likelihood:
             assert known.information is not None
             move = coefficients - known.coefficients
             change = known.information @ move
-            if move @ change < 0.02 * known.loss:
+            # Large moves that cancel, as nearly dependent columns make, need the rows to be exact.
+            if max(move @ change, 1e-4 * known.information.diagonal() @ move**2) < 0.02 * known.loss:
                 loss = known.loss + float(move @ (known.gradient + change / 2))
                 return known._replace(
                     coefficients=coefficients, loss=loss, gradient=known.gradient + change, pearson=2 * loss

@@ -203,7 +203,7 @@ class Rows:
 
 def _chunk_size(n_rows: int, width: int, numeric: int) -> int:
     """Few enough rows to stay in cache, and enough to outweigh the information matrix that each returns."""
-    cached = min(max(400_000 // (numeric + 1), 2_000), 32_768)
+    cached = min(max(400_000 // (numeric + 1), min(1_200_000 // (numeric + 1), 5_000), 2_000), 32_768)
     size = max(cached, width**2 // (4 + numeric**2 // 200))
     count = -(-n_rows // size)
     return -(-n_rows // (count + count % 2 if count > 1 else 1)) if n_rows else 1

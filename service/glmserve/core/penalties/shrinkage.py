@@ -80,7 +80,7 @@ class Shrunk:
 
     @cached_property
     def _walk(self) -> Walk:
-        return Walk(self.frame, self.frame.cage(_bounds(self.frame, self.frame.problem)))
+        return _started(self.frame)
 
     def _fitted(self, problem: Problem, goal: Goal) -> Estimate | None:
         if self.strength == 0:
@@ -113,7 +113,12 @@ def default_strengths(framed: Frame) -> Floats:
     curvatures = framed.likelihood.domain.weight() * np.square(framed.spreads / framed.weights)[penalised]
     curvatures = np.clip(curvatures[curvatures > 0], 1e-60, 1e60) if curvatures.any() else np.ones(1)
     top, bottom = 1e3 * curvatures.max(), curvatures.min() * (1e-2 if is_wide else 1e-6)
-    if ratio >= 1e-3 and (pull := Shrunk(framed, 0.0)._walk.greatest_pull()) > 0:
+    walk = _started(framed)
+    pull, zeros = walk.greatest_pull(), np.clip(0.0, *walk.costs(0.0)[2:])
+    if away := float(framed.weights @ np.abs(walk.coefficients - zeros)):
+        # Zeros give some row an impossible mean, so the grid starts where the penalty outweighs the rest.
+        pull = 100 * max(walk.loss / framed.problem.rows.totals.weight, 1.0) / away
+    if ratio >= 1e-3 and pull > 0:
         top = pull / ratio * (1 + 1e-12)
         bottom = min(top * depth, curvatures.max() * depth * 10 / (1 - ratio) if ratio < 1 else math.inf)
     return np.geomspace(top, bottom, STEPS)
@@ -122,10 +127,11 @@ def default_strengths(framed: Frame) -> Floats:
 def trace(framed: Frame, strengths: Floats) -> Trace:
     """Worked out from the greatest strength down, for a problem whose shape is held."""
     problem, base, rows = framed.problem, framed.base, framed.problem.rows
-    walk = Walk(framed, framed.cage(_bounds(framed, problem)))
+    walk = _started(framed)
     working = np.zeros((len(strengths), len(framed.start)))
     deviances, converged = np.zeros(len(strengths)), np.zeros(len(strengths), dtype=bool)
-    goal = Goal(looseness=1e6 * rows.totals.count, proof=Need.GRADIENT)
+    # The last move is about 1e-5, and leaves far less. Few rows are cheap to sweep, and may curve sharply.
+    goal = Goal(looseness=min(1e6, 1e3 * rows.totals.count) * rows.totals.count, proof=Need.GRADIENT)
     with Stage("strengths", len(strengths)) as stage:
         order = np.argsort(-strengths)[: np.count_nonzero(strengths)]
         for done, place in enumerate(order):
@@ -135,8 +141,7 @@ def trace(framed: Frame, strengths: Floats) -> Trace:
             working[place], deviances[place] = walk.coefficients, 2 * walk.loss
             stage.advance()
     coefficients = framed.lifted(working, _bounds(framed, problem))
-    finite = np.tile([state not in WITHOUT_VALUE for state in base.states], (len(strengths), 1))
-    finite &= converged[:, None]
+    finite = converged[:, None] & np.isfinite(base.values())
     deviances = np.where(converged, deviances + _separated_deviance(framed), np.nan)
     if (unpenalised := strengths == 0).any():
         plain = maximise(problem)
@@ -156,6 +161,10 @@ def settled_family(estimate: Estimate) -> Family:
 def escapes(estimate: Estimate) -> Floats:
     """The open directions that come from separation, not from aliasing."""
     return estimate.null[len(estimate.dependences) :]
+
+
+def _started(framed: Frame) -> Walk:
+    return Walk(framed, framed.cage(_bounds(framed, framed.problem)))
 
 
 def _bounds(framed: Frame, problem: Problem) -> Bounds:

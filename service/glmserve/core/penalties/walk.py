@@ -36,7 +36,7 @@ class Walk:
         self.strength = self.greatest_pull() / (frame.net.l1_ratio or math.nan)
 
     def greatest_pull(self) -> float:
-        """The lasso strength from which on no coefficient would move."""
+        """The greatest lasso strength at which a coefficient would still move."""
         weights, none = self.frame.weights, np.zeros(len(self.coefficients))
         pulls = Costs(none, none, *self._cage[:2]).pulls(self.coefficients, self._gradient)[weights > 0]
         return float(np.abs(pulls / weights[weights > 0]).max(initial=0.0)) / self._total
@@ -128,6 +128,8 @@ class Walk:
     def _slopes(self) -> Floats:
         """The gradient on every column. The predictor needs only those in use."""
         used, domain = np.flatnonzero(self.coefficients != 0), self.likelihood.domain
+        if 4 * len(used) > len(self.coefficients):
+            return self.likelihood.at(self.coefficients, Need.GRADIENT).gradient
         values = self.coefficients[used]
 
         def sums(chunk: Chunk) -> Floats:
@@ -156,7 +158,7 @@ class Walk:
         solution = minimise(part, step, point, information, goal)
         for share in (1e-2, 1e-5, 1e-8):
             if not solution.converged:
-                damped, rough = DampedStep(step, share * part.typical_diagonal()), replace(goal, patience=30)
+                damped, rough = DampedStep(step, share * part.typical_diagonal()), Goal(30, goal.looseness)
                 solution = minimise(part, damped, solution.point, solution.information, rough)
                 solution = minimise(part, step, solution.point, solution.information, rough)
         self._point, self._information = solution.point, solution.information
