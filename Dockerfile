@@ -3,7 +3,6 @@ FROM python:3.11-slim
 COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY service /source/service
 COPY examples /source/examples
-COPY examples /source/examples
 RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[cluster]" \
     && useradd --system --uid 10001 --create-home glmserve \
     && install -d -o glmserve -m 700 /data

@@ -6,7 +6,11 @@ that directly follows one is its output: words are equal, and numbers equal to t
 """
 
 import io
+import json
 import re
+import shlex
+import shutil
+import subprocess
 from contextlib import redirect_stdout
 from decimal import Decimal
 from pathlib import Path
@@ -18,6 +22,7 @@ from glmserve import Client
 ROOT = Path(__file__).parents[1]
 URL = "http://localhost:8000"
 BLOCK = re.compile(r"^```python\n((?s:.*?))^```$(?:\s*^```text\n((?s:.*?))^```$)?", re.MULTILINE)
+CURL = re.compile(r"^```sh\n(curl (?s:.*?))^```$(?:\s*^```text\n((?s:.*?))^```$)?", re.MULTILINE)
 NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)")
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())
@@ -53,3 +58,22 @@ def test_page(page, request, tmp_path, monkeypatch):
     for value in namespace.values():
         if isinstance(value, Client):
             value.close()
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not on PATH")
+def test_the_readmes_curl_calls(server):
+    calls = CURL.findall((ROOT / "README.md").read_text())
+    assert len(calls) == 2
+    for call, shown in calls:
+        command = shlex.split(call.replace("localhost:8000", server).replace("\\\n", ""))
+        options = ["--fail-with-body", "--noproxy", "*"]
+        printed = subprocess.run(
+            command + options, cwd=ROOT, capture_output=True, text=True, check=True
+        ).stdout
+        assert agrees(shown, printed) if shown else json.loads(printed)["status"] == "converged"
+
+
+def test_links_lead_to_files():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

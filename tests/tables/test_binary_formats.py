@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 from glmserve.errors import GlmserveError, PastLimit, Unreadable
-from glmserve.tables.read import from_columns, from_frame, read_file
+from glmserve.tables.read import from_columns, read_file
 from glmserve.tables.write import sample, to_arrow, to_csv, to_lists
 from tests.tables.cells import assert_refused_by, plain
 
@@ -77,7 +77,7 @@ def test_damage_is_refused_or_harmless(how):
             assert error.status < 500
 
 
-@pytest.mark.parametrize("how", ["frame", "parquet", "arrow"])
+@pytest.mark.parametrize("how", ["parquet", "arrow"])
 def test_types(how):
     frame = pl.DataFrame(
         {
@@ -90,7 +90,7 @@ def test_types(how):
             "^.*$": [1, 2],
         }
     )
-    table = from_frame(frame) if how == "frame" else read_file(saved(frame, how))
+    table = read_file(saved(frame, how))
     assert "'2024-01-31' in row 1" in table.columns["day"].doubt
     assert table.columns["dose"].levels == ("0.5", "1.5") and table.columns["dose"].doubt is None
     assert table.columns["id"].codes.tolist() == [0, 1]

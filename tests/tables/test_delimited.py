@@ -192,3 +192,7 @@ def test_scrambled_text_is_read_or_refused():
             assert error.__cause__ is None
         else:
             assert all(len(cells) == table.n_rows for cells in plain(table).values())
+
+
+def test_another_separator_at_the_end_of_a_quoted_name():
+    assert plain(read_file(b'x,y,"a;"\n0,1,u\n1,2,v\n')) == {"x": [0, 1], "y": [1, 2], "a;": ["u", "v"]}

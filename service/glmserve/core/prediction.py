@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from glmserve.arrays import EPSILON, Bools, Floats
-from glmserve.control import checkpoint
 from glmserve.core.domain import ends
-from glmserve.core.families.family import Family, Law
+from glmserve.core.families.family import Law
 from glmserve.core.inference.wald import critical
 from glmserve.core.matrix import Matrix
 from glmserve.core.predictor import Predictor
@@ -108,29 +105,8 @@ def prediction_limits(
             np.where(variance == 0, mean, np.nan),
             np.isfinite(mean + variance) & (variance > 0),
         )
-        quantile = partial(_count_quantile, family) if family.discrete else family.quantile
-        limits[side, varies] = quantile(probability, Law(mean[varies], size[varies], dispersion))
+        limits[side, varies] = family.quantile(probability, Law(mean[varies], size[varies], dispersion))
     return limits
-
-
-def _count_quantile(family: Family, probability: float, law: Law) -> Floats:
-    """Strides out from the normal guess, then halves. scipy's own search may never end for large counts."""
-    spread = np.sqrt(law.size * family.variance(law.mean))
-    guess = np.maximum(np.rint(law.size * law.mean + special.ndtri(probability) * spread), 0.0)
-    short, enough = np.full(len(guess), -1.0), np.full(len(guess), math.inf)
-    stride, rows = np.ceil(spread / 16 + EPSILON * guess), np.arange(len(guess))
-    while len(rows):
-        checkpoint()
-        tried, size = guess[rows], law.size[rows]
-        below, above = family.tails(tried / size, Law(law.mean[rows], size, law.dispersion))
-        reached = below >= probability if probability < 0.5 else above <= 1 - probability
-        enough[rows[reached]], short[rows[~reached]] = tried[reached], tried[~reached]
-        enough[rows[np.isnan(below + above)]] = np.nan
-        middle, step = np.floor((short[rows] + enough[rows]) / 2), stride[rows]
-        guess[rows] = np.where(reached, np.maximum(tried - step, middle), np.minimum(tried + step, middle))
-        stride[rows] *= 2
-        rows = rows[(short[rows] < guess[rows]) & (guess[rows] < enough[rows])]
-    return np.asarray(enough / law.size)
 
 
 def log_densities(predictor: Predictor, response: Floats, linear: Floats, size: Floats) -> Floats:

@@ -52,7 +52,7 @@ def _status(solved: Solved) -> list[Notice]:
         firth = estimate.family.name in ("binomial", "poisson")
         message = (
             f"The data are separated: {rows:,} rows fit ever better with {'; '.join(parts)}. "
-            "The other coefficients are at their limits. For finite estimates, set `regularisation` to "
+            "Any other coefficients are at their limits. For finite estimates, set `regularisation` to "
             + (
                 '{"kind": "firth"} (Firth\'s penalty).'
                 if firth

@@ -113,6 +113,8 @@ def _layout(lines: list[str], separator: str) -> _Layout:
     share = count / widths.total() if width > 1 else 0
     numbers = [bool(NUMBER.fullmatch(name)) for name in header]
     names = not any(numbers) or (not all(numbers) and not any(rows[:place]))
+    # A quote that opens after another separator shows that this one cuts through a quoted name.
+    names = names and not any(f'{mark}"' in name for name in header for mark in _SEPARATORS[:-1])
     # Spaces also occur inside and around cells, so they must split nearly every row alike, and do best.
     least, weight = (0.9, 0.8) if separator == " " else (0.3, 1)
     merit = (names and len(header) > 1 and share > least, weight * share)

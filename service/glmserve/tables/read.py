@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from glmserve.errors import Impossible, Unreadable, Unsupported, quoted
-from glmserve.tables.assemble import Draft, assemble, require_room
+from glmserve.tables.assemble import Draft, assemble
 from glmserve.tables.cells import common_length, compact, draft_of
 from glmserve.tables.columnar import ARROW_FILE, ARROW_STREAM, read_arrow, read_parquet
 from glmserve.tables.content import Content, as_utf8, opened, start_of
@@ -90,11 +90,6 @@ def _read_text(content: Content) -> Table:
         with opened(content) as stream:
             return read_json(stream.read())
     return read_delimited(content)
-
-
-def from_frame(frame: pl.DataFrame) -> Table:
-    require_room(frame.height, frame.width)
-    return assemble([(series.name, typed(series.name.strip(), series)) for series in frame], frame.height)
 
 
 def from_columns(columns: Mapping[str, Sequence[Any] | NDArray[Any]]) -> Table:

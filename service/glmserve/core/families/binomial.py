@@ -4,18 +4,18 @@ import numpy as np
 from scipy import special
 
 from glmserve.arrays import Bools, Floats
-from glmserve.core.families.family import Family, Law, Terms, sizes
+from glmserve.core.families.discrete import Discrete
+from glmserve.core.families.family import Law, Terms, sizes
 from glmserve.core.families.stirling import poisson_peak
 from glmserve.core.families.tails import beta_tails
 from glmserve.core.links import LOGIT, Link
 from glmserve.core.outcome import Outcome
 
 
-class Binomial(Family):
+class Binomial(Discrete):
     default_link = "logit"
     means = 0.0, 1.0
     support = "between 0 and 1"
-    discrete = True
 
     def supports(self, response: Floats) -> Bools:
         return (response >= 0) & (response <= 1)
@@ -64,11 +64,6 @@ class Binomial(Family):
         failures, certain = law.size - successes, successes >= law.size
         above, below = beta_tails(successes + 1, failures, law.mean, 1 - law.mean)
         return np.where(certain, 1.0, below), np.where(certain, 0.0, above)
-
-    def quantile(self, probability: float, law: Law) -> Floats:
-        from scipy import stats
-
-        return np.asarray(stats.binom.ppf(probability, law.size, law.mean) / law.size)
 
     def draw(self, generator: np.random.Generator, law: Law) -> Floats:
         return generator.binomial(law.size.astype(np.int64), law.mean) / law.size

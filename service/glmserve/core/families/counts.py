@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from glmserve.arrays import EPSILON, Bools, Floats
+from glmserve.core.families.discrete import Discrete
 from glmserve.core.families.family import Law, Terms
 from glmserve.core.families.positive import Positive, PowerVariance
 from glmserve.core.families.stirling import poisson_peak, remainder
@@ -15,9 +16,8 @@ from glmserve.core.outcome import Outcome
 TINY = 1e-300
 
 
-class Count(Positive):
+class Count(Discrete, Positive):
     support = "0 or more"
-    discrete = True
 
     def supports(self, response: Floats) -> Bools:
         return response >= 0
@@ -48,11 +48,6 @@ class Poisson(Count, PowerVariance):
 
     def tails(self, response: Floats, law: Law) -> tuple[Floats, Floats]:
         return gamma_tails(np.floor(response) + 1, law.mean)[::-1]
-
-    def quantile(self, probability: float, law: Law) -> Floats:
-        from scipy import stats
-
-        return np.asarray(stats.poisson.ppf(probability, law.mean))
 
     def draw(self, generator: np.random.Generator, law: Law) -> Floats:
         return poisson_draws(generator, law.mean)
@@ -104,14 +99,6 @@ class NegativeBinomial(Count):
             return POISSON.tails(response, law)
         total = law.mean + self.theta
         return beta_tails(np.floor(response) + 1, self.theta, law.mean / total, self.theta / total)[::-1]
-
-    def quantile(self, probability: float, law: Law) -> Floats:
-        from scipy import stats
-
-        # Past this theta, its share of the sum below has lost more digits than the Poisson law would.
-        if self.theta > 1e9 * np.nan_to_num(law.mean).max(initial=1.0):
-            return POISSON.quantile(probability, law)
-        return np.asarray(stats.nbinom.ppf(probability, self.theta, self.theta / (law.mean + self.theta)))
 
     def draw(self, generator: np.random.Generator, law: Law) -> Floats:
         if self.theta == math.inf:
