@@ -103,13 +103,11 @@ class Walk:
         if screens:
             used = (here != 0) | (costs.absolute == 0) | (costs.low > 0) | (costs.high < 0)
             open_way = np.where(self._gradient < 0, costs.high > 0, costs.low < 0)
-            nearness = np.where(used, np.inf, open_way * np.abs(self._gradient) / costs.absolute)
-            count = int(used.sum())
-            count += (
-                min(max(2 * int((nearness > 1).sum()) - 2 * count, count // 2), 2 * count)
-                + 16
-                + len(here) // 100
-            )
+            nearness = np.minimum(open_way * np.abs(self._gradient) / costs.absolute, 1e300)
+            nearness[used] = np.inf
+            # To spare: twice those that would join now, within a half and twice the number in use.
+            count, joining = int(used.sum()), int((nearness[~used] > 1).sum())
+            count += min(max(2 * joining, count // 2), 2 * count) + 16 + len(here) // 100
             if count < 0.8 * len(here):
                 columns = np.sort(np.argpartition(-nearness, count)[:count])
         require("max_memory_bytes", 32 * len(columns) ** 2, "The memory for this penalised fit, in bytes,")
