@@ -1,10 +1,13 @@
 """Sockets and worker processes. The supervising process loads neither FastAPI nor the mathematics."""
 
 import gc
+import ctypes
+import gc
 import ipaddress
 import logging
 import multiprocessing
 import os
+import platform
 import signal
 import socket
 import sys
@@ -101,8 +104,17 @@ def _supervise(settings: Settings, listeners: list[socket.socket]) -> None:
         sys.exit(_CANNOT_START)
 
 
+def _keep_freed_memory() -> None:
+    """glibc returns a sweep's temporary arrays to the system at once, and then faults them back in."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**26)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+
+
 def _work(settings: Settings, listener: socket.socket) -> None:
     logs.configure(settings.log_level)
+    _keep_freed_memory()
     try:
         import uvicorn
 
@@ -140,6 +152,7 @@ def _work(settings: Settings, listener: socket.socket) -> None:
         timeout_graceful_shutdown=max(round(settings.drain_seconds), 1),
     )
     server = Server(config)
+    gc.freeze()  # Full collections would walk all the libraries' objects, at 50 ms each.
     if supervisor := multiprocessing.parent_process():
         threading.Thread(target=lambda: _follow(supervisor), daemon=True).start()
     # uvicorn raises the signal again once it has drained. A clean stop should end with status 0.

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from glmserve.arrays import EPSILON, Bools, Floats, Ints
+from glmserve.control import require
 from glmserve.core.likelihood import Need, Point
 from glmserve.core.matrix import Matrix
 from glmserve.core.rows import Chunk, Rows
@@ -112,6 +113,7 @@ def _under_prior_weights(rows: Rows) -> Point:
 
 def survey(rows: Rows, basis: Basis, look: Callable[[Rows], Point] = _under_prior_weights) -> Survey:
     """Improve the basis until the information matrix that `look` gives is well conditioned."""
+    require("max_memory_bytes", 24 * len(basis.columns) ** 2, "The memory for the information, in bytes,")
     aliased, null = np.zeros(0, dtype=np.intp), np.zeros((0, basis.width))
     lengths, may_shift = None, not len(basis.replaced) and basis.shift is None
     for _ in range(40):

@@ -37,7 +37,7 @@ def _holding(likelihood: Likelihood, coefficients: Floats, bounds: Limits) -> tu
         return domain.confined(chunk.outcome.response, predictor)[1]
 
     pinned = rows.where(on_edge) if domain.edges else None
-    scales = 1 / np.sqrt(rows.gram().diagonal() / (rows.totals.weight or 1.0))
+    scales = 1 / np.sqrt(rows.squares() / (rows.totals.weight or 1.0))
     size = np.abs(bounds.normals) @ (
         np.abs(coefficients) + 1e-3 * scales * np.abs(coefficients / scales).max(initial=0.0)
     )

@@ -100,7 +100,7 @@ class Likelihood:
         return 0.0 if point.loss <= hidden else 2 * point.loss
 
     def typical_diagonal(self) -> Floats:
-        return self.rows.gram().diagonal() * self.domain.weight()
+        return self.rows.squares() * self.domain.weight()
 
     def resolution(self, point: Point, information: Floats) -> tuple[float, float]:
         """The Newton decrement that counts as zero, and the change of loss that rounding can hide."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -35,12 +35,20 @@ class Coded:
 
     def totals(self, numbers: Floats) -> Floats:
         """Sums by code of one vector, or of each column of an array."""
-        size, n_rows = len(self.columns), len(self.codes)
-        if numbers.ndim == 1:
-            return np.bincount(self.codes, self.scaled(numbers), size).astype(float, copy=False)
-        starts = np.arange(n_rows + 1, dtype=self.codes.dtype)
-        indicators = csc_array((self.scaled(np.ones(n_rows)), self.codes, starts), shape=(size, n_rows))
-        return np.asarray(indicators @ numbers)
+        return _totals(self.codes, len(self.columns), numbers, self.values)
+
+
+def _totals(codes: Ints, size: int, numbers: Floats, factors: Floats | None) -> Floats:
+    """As a sparse product, which unlike bincount lets other threads run."""
+    ones, starts = _ramp(len(codes)) if len(codes) <= 2**16 else _ramp.__wrapped__(len(codes))
+    entries = ones if factors is None else factors
+    indicators = csc_array((entries, codes.astype(np.int32, copy=False), starts), shape=(size, len(codes)))
+    return np.asarray(indicators @ numbers)
+
+
+@lru_cache(4)
+def _ramp(length: int) -> tuple[Floats, Ints]:
+    return np.ones(length), np.arange(length + 1, dtype=np.int32)
 
 
 @dataclass(frozen=True)
@@ -91,22 +99,24 @@ class Matrix:
         gram = np.zeros((self.width + 1, self.width + 1))
         places = self._places
         if weights.min(initial=0.0) >= 0:
-            roots = self._numbers(np.sqrt(weights))
-            gram[np.ix_(places, places)] = roots @ roots.T
+            scales = np.sqrt(weights)
+            numbers = self._numbers(scales)
+            gram[np.ix_(places, places)] = numbers @ numbers.T
         else:
-            gram[np.ix_(places, places)] = self._numbers(weights) @ self._numbers(np.ones(self.n_rows)).T
-        weighted = np.ascontiguousarray(self._numbers(weights).T) if self.coded else weights
+            scales, numbers = weights, self._numbers(np.ones(self.n_rows))
+            gram[np.ix_(places, places)] = (numbers * weights) @ numbers.T
+        by_row = np.ascontiguousarray(numbers.T) if self.coded else numbers
         for block in self.coded:
-            sums = block.totals(weighted)
+            sums = _totals(block.codes, len(block.columns), by_row, block.scaled(scales))
             gram[np.ix_(block.columns, places)] = sums
             gram[np.ix_(places, block.columns)] = sums.T
             squares = sums[:, 0] if block.values is None else block.totals(block.scaled(weights))
             gram[block.columns, block.columns] = squares
         for first, second in combinations(self.coded, 2):
             shape = len(first.columns), len(second.columns)
-            pairs = np.multiply(first.codes, shape[1], dtype=np.intp)
+            pairs = np.multiply(first.codes, shape[1], dtype=np.int32)
             pairs += second.codes
-            cells = np.bincount(pairs, second.scaled(first.scaled(weights)), shape[0] * shape[1])
+            cells = _totals(pairs, shape[0] * shape[1], first.scaled(weights), second.values)
             gram[np.ix_(first.columns, second.columns)] = cells.reshape(shape)
             gram[np.ix_(second.columns, first.columns)] = cells.reshape(shape).T
         return gram[:-1, :-1]
@@ -130,7 +140,7 @@ class Matrix:
     def by_group(self, groups: Ints, count: int, residuals: Floats) -> Floats:
         """X'r within each group of rows."""
         sums = np.zeros((count, self.width + 1))
-        sums[:, self._places] = Coded(groups, np.arange(count)).totals(self._numbers(residuals).T)
+        sums[:, self._places] = _totals(groups, count, self._numbers(residuals).T, None)
         for block in self.coded:
             cells = groups * (self.width + 1) + block.columns[block.codes] % (self.width + 1)
             np.add.at(sums.reshape(-1), cells, block.scaled(residuals))

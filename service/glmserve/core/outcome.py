@@ -33,6 +33,9 @@ class Outcome:
         """The weight of all its occurrences."""
         return _product(self.precision, self.frequencies)
 
+    def priors(self) -> Floats:
+        return np.ones(len(self.response)) if self.prior is None else self.prior
+
     def weighted(self, values: Floats) -> Floats:
         return values if self.prior is None else values * self.prior
 

@@ -16,6 +16,8 @@ from glmserve.parts import Parts, Resident, add_each
 SMALL_CELLS = 150_000
 # Changed numeric columns are kept up to this many cells; past it they are made anew in each sweep.
 KEPT_CELLS = 8_000_000
+# A sample is taken from this many places.
+RUNS = 256
 
 
 @dataclass(frozen=True)
@@ -121,23 +123,17 @@ class Rows:
 
     def gram(self) -> Floats:
         """X'WX under the prior weights."""
-        return self.chunks.reduce(
-            lambda chunk: chunk.matrix().gram(chunk.outcome.weighted(np.ones(len(chunk.places))))
-        )
+        return self.chunks.reduce(lambda chunk: chunk.matrix().gram(chunk.outcome.priors()))
+
+    def squares(self, centres: Floats | None = None) -> Floats:
+        """Each column's sum of squares about 0 or its centre, under the prior weights."""
+        about = np.zeros(self.width) if centres is None else centres
+        return self.chunks.reduce(lambda chunk: chunk.matrix().squares_about(about, chunk.outcome.priors()))
 
     def spreads(self) -> Floats:
         """Each column's root mean square about its mean, under the prior weights."""
-        weight = self.totals.weight
-
-        def sums(chunk: Chunk) -> Floats:
-            return chunk.matrix().transposed(chunk.outcome.weighted(np.ones(len(chunk.places))))
-
-        means = self.chunks.reduce(sums) / weight
-
-        def squares(chunk: Chunk) -> Floats:
-            return chunk.matrix().squares_about(means, chunk.outcome.weighted(np.ones(len(chunk.places))))
-
-        return np.sqrt(self.chunks.reduce(squares) / weight)
+        sums = self.chunks.reduce(lambda chunk: chunk.matrix().transposed(chunk.outcome.priors()))
+        return np.sqrt(self.squares(sums / self.totals.weight) / self.totals.weight)
 
     def with_matrix(self, change: Callable[[Matrix], Matrix], width: int, intercept: bool) -> "Rows":
         """The same rows with other columns."""
@@ -171,17 +167,17 @@ class Rows:
         return replace(self, chunks=self.chunks.expand(lambda chunk: [_subset(chunk, wanted(chunk), kept)]))
 
     def sample(self, size: int) -> "Rows":
-        """About this many rows from all over resident data, in short runs that share a cache line."""
-        share = size / self.most
-
-        def drawn(chunk: Chunk) -> list[tuple[Matrix, Outcome]]:
-            length = len(chunk.places)
-            generator = np.random.default_rng(int(chunk.places[0]) if length else 0)
-            runs = np.flatnonzero(generator.random(length // 8) < share)
-            picks = (8 * runs[:, None] + np.arange(8)).ravel()
-            return [(chunk.matrix().take(picks), chunk.outcome.take(picks))]
-
-        matrices, outcomes = zip(*self.chunks.reduce(drawn), strict=True)
+        """About this many rows of resident data, in a few hundred runs from all over it."""
+        assert isinstance(self.chunks, Resident)
+        generator, matrices, outcomes = np.random.default_rng(0), [], []
+        for chunk in self.chunks.items:
+            matrix, length = chunk.matrix(), len(chunk.places)
+            count = -(-RUNS * length // self.most) or 1
+            stride, run = length // count, length * size // (self.most * count)
+            starts = np.arange(count) * stride + generator.integers(0, max(stride - run, 0) + 1, count)
+            spans = [slice(start, start + run) for start in starts.tolist()]
+            matrices.append(stacked([matrix.take(span) for span in spans]))
+            outcomes += [chunk.outcome.take(span) for span in spans]
         piece = Piece(stacked(matrices), Outcome.stacked(outcomes), None, 0)
         return Rows.of(Resident([piece]), piece.matrix.n_rows, self.width, self.intercept)
 
@@ -203,7 +199,7 @@ class Rows:
 
 def _chunk_size(n_rows: int, width: int, numeric: int) -> int:
     """Few enough rows to stay in cache, and enough to outweigh the information matrix that each returns."""
-    cached = min(max(400_000 // (numeric + 1), min(1_200_000 // (numeric + 1), 5_000), 2_000), 32_768)
+    cached = min(max(900_000 // (numeric + 1), 2_500), 50_000)
     size = max(cached, width**2 // (4 + numeric**2 // 200))
     count = -(-n_rows // size)
     return -(-n_rows // (count + count % 2 if count > 1 else 1)) if n_rows else 1

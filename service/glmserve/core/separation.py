@@ -67,7 +67,7 @@ class Separation:
             sides = domain.sides(chunk.outcome.response)
             for tally, block in zip(tallies, blocks, strict=True):
                 tally[0, block.columns[block.columns >= 0]] = 1
-                np.add.at(tally[1], block.columns, np.bincount(block.codes, minlength=len(block.columns)))
+                np.add.at(tally[1], block.columns, block.totals(np.ones(len(sides))))
                 np.add.at(tally[2], block.columns, block.totals(sides))
             return tallies
 

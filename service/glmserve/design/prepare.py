@@ -17,10 +17,10 @@ from glmserve.formula.syntax import column
 from glmserve.formula.terms import Formula, columns_of, expand
 from glmserve.parts import Parts
 from glmserve.schemas.fitted_model import Encoding
-from glmserve.schemas.model import Model
+from glmserve.schemas.model import Model, Shrinkage
 from glmserve.tables.table import Source, Table
 
-# A fit holds about this many square matrices of the design's width.
+# A fit holds about this many square matrices of the design's width. Shrinkage counts its own, narrower ones.
 _SQUARES = 3
 
 
@@ -65,7 +65,8 @@ def prepare(
 
     encoding = learn(model, formula, dot, parts, seen)
     layout = lay_out(formula, encoding.levels)
-    require_memory(layout, seen.largest, besides=_SQUARES * 8 * len(layout.names) ** 2)
+    squares = 0 if isinstance(model.regularisation, Shrinkage) else _SQUARES
+    require_memory(layout, seen.largest, besides=squares * 8 * len(layout.names) ** 2)
     nodes = [column(name) for name in groups.values()]
     found = dict(zip(groups, find_values(parts, nodes, {}), strict=True))
     coders = {purpose: grouping(node, found[purpose]) for purpose, node in zip(groups, nodes, strict=True)}

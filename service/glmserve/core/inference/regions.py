@@ -86,7 +86,7 @@ def rays(estimate: Estimate, parameters: Sequence[Parameter]) -> list[Ray]:
         errors = lengths(estimate.lifted(estimate.working_root)) * spread
     usable = (errors > 0) & np.array([state == "estimated" for state in estimate.states], dtype=bool)
     if any(isinstance(parameter, int) and not usable[parameter] for parameter in parameters):
-        squares = estimate.problem.rows.gram().diagonal() * estimate.likelihood.domain.weight()
+        squares = estimate.problem.rows.squares() * estimate.likelihood.domain.weight()
         errors = np.where(usable, errors, spread / np.sqrt(np.where(squares > 0, squares, 1.0)))
 
     found = []

@@ -75,11 +75,13 @@ def minimise(objective: Objective, step: Step, point: Point, information: Floats
             tolerance, start = finest * goal.looseness, point.coefficients
             gain = step.penalty(start) - step.penalty(start + move) - float(point.gradient @ move)
             decrement = max(float(move @ information @ move), gain - rounding)
-            if decrement <= tolerance and goal.proof in (Need.GRADIENT, point.need):
+            # A costly proof is aimed well inside its tolerance, so that it is not needed twice.
+            slack = 100 if cost >= 2 and point.need is Need.EXPECTED else 1
+            if decrement <= slack * tolerance and goal.proof in (Need.GRADIENT, point.need):
                 return Solution(start + move, point, information, decrement, True, iteration)
 
             rate = min(decrement / previous, 1.0) if previous > 0 else 1.0
-            if decrement * rate ** (1 if stale else 2) <= tolerance * (30 if cost < 2 else 0.5):
+            if decrement * rate ** (1 if stale else 2) <= tolerance * (30 if cost < 2 else 5):
                 need = goal.proof
             elif cost < 2 or (stale > 1 and decrement * rate ** (cost + 4) > tolerance and cost < math.inf):
                 need = Need.OBSERVED
