@@ -1,6 +1,5 @@
 """Sockets and worker processes. The supervising process loads neither FastAPI nor the mathematics."""
 
-import gc
 import ctypes
 import gc
 import ipaddress
@@ -152,7 +151,6 @@ def _work(settings: Settings, listener: socket.socket) -> None:
         timeout_graceful_shutdown=max(round(settings.drain_seconds), 1),
     )
     server = Server(config)
-    gc.freeze()  # Full collections would walk all the libraries' objects, at 50 ms each.
     if supervisor := multiprocessing.parent_process():
         threading.Thread(target=lambda: _follow(supervisor), daemon=True).start()
     # uvicorn raises the signal again once it has drained. A clean stop should end with status 0.
