@@ -17,6 +17,9 @@ from glmserve.parts import add_each
 
 # An estimated power stays in here: towards 1 the density turns into spikes.
 POWERS = 1.01, 1.99
+# On few rows those spikes give sigma several peaks below this power, and the power itself among the trials.
+_RIPPLED, _FEW_ROWS = 1.25, 5_000
+_TRIAL_POWERS = 1.01, 1.014, 1.02, 1.03, 1.045, 1.07, 1.1
 # Where a second peak in theta is looked for.
 TRIAL_LOG_THETAS = 4.0, 2.0, 0.0, -2.0
 # The search for the power of a large problem starts from that of this many rows.
@@ -109,7 +112,31 @@ def _best_dispersion(rows: Rows, family: Family, deviance: float, factor: float 
         return math.log(ratio) if ratio > 0.1 else math.log(0.1) + ratio - 0.1
 
     log = math.log(guess)
-    return math.exp(solve(falling, search(log + math.log(factor), 1.0, log - 40, log + 40, 1e-9)))
+    logs = [solve(falling, search(log + math.log(factor), 1.0, log - 40, log + 40, 1e-9))]
+    if family.name != "tweedie" or (power := family.shape or 1.5) >= _RIPPLED or rows.most > _FEW_ROWS:
+        return math.exp(logs[0])
+    step = (power - 1) / 2
+    for start in _peaks(rows, family, deviance, log + np.arange(-1.5, 1.5, step)):
+        logs.append(solve(falling, search(start, 1.0, start - step, start + step, 1e-9)))
+    return max(
+        (math.exp(each) for each in logs if math.isfinite(each)),
+        key=lambda dispersion: _saturated(rows, family, dispersion) - deviance / (2 * dispersion),
+        default=math.exp(logs[0]),
+    )
+
+
+def _peaks(rows: Rows, family: Family, deviance: float, logs: Floats) -> list[float]:
+    """The three highest peaks on a grid of log(dispersion). Only size over dispersion matters to a row."""
+
+    def saturated(chunk: Chunk) -> Floats:
+        outcome = chunk.outcome
+        response, size = np.broadcast_arrays(outcome.response, sizes(outcome) / np.exp(logs)[:, None])
+        each = family.saturated(response.ravel(), size.ravel(), 1.0).reshape(size.shape)
+        return np.asarray(each.sum(axis=1) if outcome.frequencies is None else each @ outcome.frequencies)
+
+    heights = rows.chunks.reduce(saturated) - deviance / (2 * np.exp(logs))
+    peaks = 1 + np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
+    return [float(logs[peak]) for peak in peaks[np.argsort(-heights[peaks])[:3]]]
 
 
 def best_shape(
@@ -150,6 +177,9 @@ def best_shape(
         middle, before, after = heights(families, refit(families[0]))
         return (before - after) / (2 * step), (2 * middle - before - after) / step**2
 
+    def profiled(position: float) -> float:
+        return heights([shaped(position)], refit(shaped(position)))[0]
+
     def climbed(start: float, low: float, high: float) -> float:
         known = {start: slopes(start)}
         steps = search(start, known[start][1], low, high, 1e-8 if is_theta else 1e-9)
@@ -164,7 +194,11 @@ def best_shape(
                 ).shape
                 or power
             )
-        power = climbed(power, *POWERS)
+        least = _TRIAL_POWERS[-1] if rows.most <= _FEW_ROWS else POWERS[0]
+        power = climbed(max(power, least), least, POWERS[1])
+        if power < least and least > POWERS[0]:
+            best = max(_TRIAL_POWERS, key=profiled)
+            power = max(best, min(max(climbed(best, POWERS[0], least), POWERS[0]), least), key=profiled)
         return shaped(1.5 if math.isnan(power) else min(max(power, POWERS[0]), POWERS[1]))
 
     poisson, top = shaped(math.inf), math.log(1e8 * max(likelihood.domain.mean, 1.0))
@@ -179,7 +213,7 @@ def best_shape(
         starts = [log for log in TRIAL_LOG_THETAS if slopes(log)[0] > 0][-1:]
     for start in starts:
         log = climbed(start, -30.0, top)
-        if math.isfinite(log) and (excess > 0 or heights([shaped(log)], refit(shaped(log)))[0] > level):
+        if math.isfinite(log) and (excess > 0 or profiled(log) > level):
             return shaped(log)
     return poisson
 
