@@ -138,7 +138,7 @@ def test_rows_without_trials_are_removed_but_not_counted_as_missing():
         ("y ~ n", {"exposure": "x", "link": "log"}, {}, "row 3 'x' is 0"),
         ("y ~ x", {"exposure": "n", "link": "identity"}, {}, "log or cloglog"),
         ("y ~ x", {"missing": "error"}, {"x": [1, 2, None, 4, 5, 6]}, "'x' is missing in row 3"),
-        ("y ~ x", {}, {"x": [None] * 6}, "No rows are left"),
+        ("y ~ x", {}, {"x": [None] * 6}, "No rows are left to fit. Every value of 'x' is missing"),
         ("y ~ x", {"weights": "w"}, {"w": [0] * 6}, "No rows are left"),
         ("y ~ ill", {"weights": "y"}, {}, "only the level 'Yes'"),
         ("y ~ g", {"reference": {"g": "d"}}, {}, "no level 'd'"),

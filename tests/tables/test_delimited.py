@@ -92,6 +92,7 @@ def test_cells(cells, separator, expected):
         (["2024-01-31", "2024-02-01"], "dates"),
         (["31.01.2024 12:30", "1.2.2024 8:00"], "dates"),
         (["12%", "15%"], "percent"),
+        ([f"{size}.5 mm" for size in range(30)], "with a unit"),
         (["Oslo", "Lima", "OSLO"], "'OSLO' in row 3 and 'Oslo' in row 1"),
         (["caf\u00e9", "cafe\u0301"], "differ only"),
         (["9007199254740992", "9007199254740993"], "too long"),
@@ -102,6 +103,13 @@ def test_an_ambiguous_column_says_why_and_spares_the_others(cells, mentions):
     assert "'x'" in table.columns["x"].doubt and mentions in table.columns["x"].doubt
     assert len(table.columns["x"].levels) == len(set(cells))
     assert plain(table)["y"] == list(range(len(cells)))
+
+
+@pytest.mark.parametrize(
+    "cells", [["5 mg", "10 mg"], [f"{year}{form}" for year in range(9) for form in "ABC"]]
+)
+def test_doses_and_codes_are_plain_levels(cells):
+    assert column(*cells).columns["x"].doubt is None
 
 
 def test_points_among_decimal_commas_are_not_guessed():

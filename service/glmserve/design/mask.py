@@ -88,11 +88,14 @@ def complete_rows(table: Table, names: Iterable[str]) -> Masked:
         found = whole.column(name)
         if isinstance(found, Numbers) and found.finite:
             continue
-        missing = found.codes < 0 if isinstance(found, Labels) else np.isnan(found.values)
-        if missing.any():
+        if (missing := _missing(found)).any():
             gaps.append(name)
             incomplete = missing if incomplete is None else incomplete | missing
     return whole if incomplete is None else Masked(table, ~incomplete, incomplete, tuple(gaps))
+
+
+def _missing(column: Numbers | Labels) -> Bools:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column.values)
 
 
 class Survey(NamedTuple):
@@ -105,6 +108,7 @@ class Survey(NamedTuple):
     first_incomplete: tuple[int, ...]
     gaps: tuple[str, ...]
     texts: Mapping[str, "Text"]
+    empty: tuple[str, ...]
 
     def joined(self, other: "Survey") -> "Survey":
         texts = dict(self.texts)
@@ -119,10 +123,13 @@ class Survey(NamedTuple):
             (self.first_incomplete + other.first_incomplete)[:_ROWS_SHOWN],
             tuple(dict.fromkeys(self.gaps + other.gaps)),
             texts,
+            tuple(name for name in self.empty if name in other.empty),
         )
 
     def missing(self) -> str:
         """Which rows lack a value, and in which columns."""
+        if self.empty:
+            return f"Every value of {listed(self.empty)} is missing"
         rows = rows_named(self.first_incomplete, self.n_incomplete)
         return f"A value of {listed(self.gaps)} is missing in {rows}"
 
@@ -148,7 +155,8 @@ def survey(part: Masked, names: Iterable[str]) -> Survey:
         for name in names
         if isinstance(found := table.columns[name], Labels) and n_rows
     }
-    return Survey(n_rows, count, table.n_rows, len(places), first, part.gaps, texts)
+    empty = () if n_rows else tuple(name for name in part.gaps if _missing(part.column(name)).all())
+    return Survey(n_rows, count, table.n_rows, len(places), first, part.gaps, texts, empty)
 
 
 def rows_named(places: Iterable[int], total: int) -> str:

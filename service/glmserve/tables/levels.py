@@ -19,9 +19,11 @@ _DAY = (
 )
 _DATE = re.compile(rf"(?:{_DAY})(?:(?:t|,? ){_CLOCK})?|{_CLOCK}", re.IGNORECASE)
 _AMOUNT = re.compile(r"[-+(]?(?:[$€£¥₹]\s?-?\d[\d.,\s]*\)?|\d[\d.,\s]*[%$€£¥₹]\)?)")
+_MEASURE = re.compile(r"[-+]?\d+(?:[.,]\d+)? ?(?:[^\W\d]|[°/]){1,6}")
 NUMBER = re.compile(r"\s*[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*")
 _UNSEEN = re.compile("[\u200b\u200e\u200f\ufeff\xad]")
 _SAMPLE = 200
+_MOST_DOSES = 20  # so few amounts with a unit, such as '5 mg', may well be meant as levels
 _MOST_TYPED_LEVELS = 100_000  # more are identifiers, in which case counts
 
 
@@ -68,6 +70,11 @@ def examined(name: str, labels: Labels) -> Labels:
     if (code := _mostly(_AMOUNT, labels)) is not None:
         what = f"holds numbers with a currency or percent sign, such as {cell(labels, code)}"
         return doubted(name, labels, what, "Save them as plain numbers")
+    if len(labels.levels) > _MOST_DOSES and (code := _mostly(_MEASURE, labels)) is not None:
+        unit = labels.levels[code].lstrip("+-0123456789., ")
+        if _mostly(re.compile(rf"[-+\d., ]+{re.escape(unit)}"), labels) is not None:
+            what = f"holds numbers with a unit, such as {cell(labels, code)}"
+            return doubted(name, labels, what, "Save them as plain numbers")
     seen: dict[str, int] = {}
     for code, level in enumerate(labels.levels if len(labels.levels) <= _MOST_TYPED_LEVELS else ()):
         plain = level if level.isascii() else _UNSEEN.sub("", unicodedata.normalize("NFKC", level))
