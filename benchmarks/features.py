@@ -16,7 +16,7 @@ import statsmodels.formula.api as smf
 
 from benchmarks import peers
 from benchmarks.data import Sample, sample
-from benchmarks.harness import Result, Service, best, column, difference
+from benchmarks.harness import ARROW, JSON, Result, Service, best, column, difference
 from tests.servers import serving
 
 POISSON, BINOMIAL = sm.families.Poisson(), sm.families.Binomial()
@@ -38,8 +38,11 @@ class Race:
         path: str = "/fit",
         against: str = "statsmodels",
         allowed: float = 1e-3,
+        accept: str = JSON,
     ) -> Result:
-        seconds, reply = self.service.timed(path, {"data": self.service.store(columns), **request})
+        seconds, reply = self.service.timed(
+            path, {"data": self.service.store(columns), **request}, accept=accept
+        )
         with warnings.catch_warnings(action="ignore"):
             theirs, answer = best(peer)
         gap = difference(read(reply), answer)
@@ -112,21 +115,11 @@ def _designs(race: Race, n_rows: int) -> Iterator[Result]:
     many = sample("gamma", n_rows, 3, (levels,))
 
     def with_glum() -> Any:
-        return (
-            peers.glum_model("gamma")
-            .fit(many.frame, many.response)
-            .std_errors(many.frame, many.response, robust=False, expected_information=True)
-        )
+        model = peers.glum_model("gamma", gradient_tol=1e-7).fit(many.frame, many.response)
+        model.std_errors(many.frame, many.response, robust=False, expected_information=True)
+        return np.r_[model.intercept_, model.coef_]
 
-    yield race(
-        f"a factor of {levels:,} levels",
-        many.columns(),
-        _model("gamma"),
-        with_glum,
-        _errors,
-        against="glum",
-        allowed=0.01,
-    )
+    yield race(f"a factor of {levels:,} levels", many.columns(), _model("gamma"), with_glum, against="glum")
 
 
 def _inference(race: Race, n_rows: int) -> Iterator[Result]:
@@ -198,11 +191,13 @@ def _hard(race: Race, n_rows: int) -> Iterator[Result]:
     }
     for name, data in kinds.items():
         peer = _glm(data, BINOMIAL)
+        # Under complete separation the deviance is 0, which statsmodels need not come near.
+        scale = name != "complete separation"
         yield race(
             name,
             data.columns(),
             _model("binomial"),
-            lambda peer=peer: 1 + peer().deviance,
+            lambda peer=peer, scale=scale: 1 + scale * peer().deviance,
             lambda reply: 1 + reply["deviance"],
         )
     if n_rows > 100_000:
@@ -223,27 +218,40 @@ def _new_rows(race: Race, n_rows: int) -> Iterator[Result]:
     new = sample("poisson", 1 if n_rows < 100_000 else 1_000_000, 8).columns()
     frame = pd.DataFrame(new)
     predict = Race(race.service, "one row" if len(frame) == 1 else "1M rows")
-    yield predict(
-        "/predict",
-        new,
-        kept,
-        lambda: fitted.get_prediction(frame).summary_frame()["mean_ci_upper"],
-        lambda reply: reply["upper"],
-        "/predict",
-    )
+
+    def predicted() -> Any:
+        return fitted.get_prediction(frame).summary_frame()["mean_ci_upper"]
 
     def drawn(count: int) -> Any:
-        return fitted.get_distribution(pd.DataFrame(columns)).rvs((count, n_rows), np.random.default_rng(0))
+        law = fitted.model.get_distribution(fitted.params, scale=1.0)
+        return law.rvs((count, n_rows), np.random.default_rng(0))
 
-    yield race(
-        "/simulate 10 replicates",
-        columns,
-        {**kept, "replicates": 10},
-        lambda: drawn(10).mean(),
-        lambda reply: np.mean(reply["draws"]),
-        "/simulate",
-        allowed=0.1,
-    )
+    def mean_draw(reply: Any) -> Any:
+        return np.mean(
+            reply["draws"] if isinstance(reply, dict) else reply.select(r"^(y|draw_\d+)$").to_numpy()
+        )
+
+    for form, accept in (("JSON", JSON), ("Arrow", ARROW)):
+        yield predict(
+            f"/predict as {form}",
+            new,
+            kept,
+            predicted,
+            lambda reply: reply["upper"],
+            "/predict",
+            accept=accept,
+        )
+        request = {**kept, "replicates": 10}
+        yield race(
+            f"/simulate 10 replicates as {form}",
+            columns,
+            request,
+            lambda: drawn(10).mean(),
+            mean_draw,
+            "/simulate",
+            allowed=0.1,
+            accept=accept,
+        )
     count = max(100_000 // n_rows, 4)
 
     def refitted() -> Any:
@@ -281,15 +289,14 @@ def _uploads(service: Service, n_rows: int, size: str) -> Iterator[Result]:
             table = read(io.BytesIO(content))
             return sm.GLM(table.pop("y"), sm.add_constant(table), BINOMIAL).fit().params
 
-        upload = {"files": {"data": content}, "data": _model("binomial")["model"]}
-        seconds, reply = best(lambda upload=upload: service.http.post("/fit", **upload))
+        seconds, reply = service.uploaded("/fit", content, _model("binomial")["model"])
         theirs, answer = best(peer)
         yield Result(
             f"{name} upload, {size}",
             seconds,
             {"statsmodels": theirs},
             1,
-            difference(column(reply.json()), answer),
+            difference(column(reply), answer),
         )
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +20,8 @@ from glmserve.settings import CORES
 from tests.servers import serving
 
 Value = TypeVar("Value")
+
+JSON, ARROW = "application/json", "application/vnd.apache.arrow.stream"
 
 
 @dataclass(frozen=True)
@@ -51,28 +54,46 @@ class Result:
 class Service:
     url: str
     folder: Path
-    http: httpx.Client
+    connection: HTTPConnection
 
     def store(self, columns: Mapping[str, Any]) -> str:
         """The id of the columns as a stored dataset."""
         buffer = io.BytesIO()
         pl.DataFrame(dict(columns)).write_ipc(buffer)
-        return str(self.send("/datasets", buffer.getvalue(), "application/octet-stream").json()["id"])
+        return str(orjson.loads(self.send("/datasets", buffer.getvalue(), "application/octet-stream"))["id"])
 
-    def send(self, path: str, body: bytes, content_type: str = "application/json") -> httpx.Response:
-        return checked(self.http.post(path, content=body, headers={"Content-Type": content_type}))
+    def send(self, path: str, body: bytes, content_type: str = JSON, accept: str = JSON) -> bytes:
+        """By the standard library, whose own share of a small call is least."""
+        try:
+            self.connection.request("POST", path, body, {"Content-Type": content_type, "Accept": accept})
+            reply = self.connection.getresponse()
+        except ConnectionError:  # The server closes a connection that lay idle while a peer ran.
+            self.connection.close()
+            self.connection.request("POST", path, body, {"Content-Type": content_type, "Accept": accept})
+            reply = self.connection.getresponse()
+        content = reply.read()
+        if reply.status >= 300:
+            raise RuntimeError(content.decode())
+        return content
 
-    def timed(self, path: str, request: Mapping[str, Any], repeats: int = 3) -> tuple[float, Any]:
+    def timed(
+        self, path: str, request: Mapping[str, Any], repeats: int = 5, accept: str = JSON
+    ) -> tuple[float, Any]:
         """The best time until the whole reply has arrived, and the reply."""
         body = orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
-        seconds, reply = best(lambda: self.send(path, body), repeats)
-        return seconds, orjson.loads(reply.content)
+        seconds, reply = best(lambda: self.send(path, body, accept=accept), repeats)
+        return seconds, orjson.loads(reply) if accept == JSON else pl.read_ipc_stream(reply)
+
+    def uploaded(self, path: str, content: bytes, fields: Mapping[str, str]) -> tuple[float, Any]:
+        """Likewise for a form with a file."""
+        form = httpx.Request("POST", self.url, files={"data": content}, data=fields)
+        body, content_type = form.read(), form.headers["Content-Type"]
+        seconds, reply = best(lambda: self.send(path, body, content_type))
+        return seconds, orjson.loads(reply)
 
 
-def checked(reply: httpx.Response) -> httpx.Response:
-    if reply.is_error:
-        raise RuntimeError(reply.text)
-    return reply
+def connected(url: str, folder: Path) -> Service:
+    return Service(url, folder, HTTPConnection(url.removeprefix("http://")))
 
 
 @contextmanager
@@ -81,12 +102,11 @@ def started() -> Iterator[Service]:
     with (
         tempfile.TemporaryDirectory() as name,
         serving(Path(name) / "log", workers=CORES, data_dir=Path(name) / "data") as server,
-        httpx.Client(base_url=server.url, timeout=None, trust_env=False) as http,
     ):
-        yield Service(server.url, Path(name), http)
+        yield connected(server.url, Path(name))
 
 
-def best(work: Callable[[], Value], repeats: int = 3) -> tuple[float, Value]:
+def best(work: Callable[[], Value], repeats: int = 5) -> tuple[float, Value]:
     """The least time of a few runs, or of as many as start within five seconds, and the last result."""
     time.sleep(0.3)  # Threads that the last contender left spinning go to sleep.
     least, begun = math.inf, time.perf_counter()

@@ -8,49 +8,47 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from typing import Any
 
 import httpx
 import orjson
 import polars as pl
 
 from benchmarks.data import sample
-from benchmarks.harness import Result, Service, best, checked, column, difference
+from benchmarks.harness import Result, Service, column, connected, difference
 from glmserve.settings import CORES
 
 MODEL = {"formula": "y ~ .", "family": "binomial"}
-JSON = {"Content-Type": "application/json"}
 
 
 def run(service: Service) -> Iterator[Result]:
-    with _plain() as plain:
-        small, large = (sample("binomial", *shape).columns() for shape in ((1_000, 5), (200_000, 20)))
-
-        def compared(name: str, target: float, path: str, **request: object) -> Result:
-            ours, theirs = (
-                best(lambda url=url: checked(service.http.post(url, **request)))
-                for url in (f"{service.url}/fit", plain + path)
-            )
-            gap = difference(column(ours[1].json()), column(theirs[1].json()))
-            return Result(name, ours[0], {"plain endpoint": theirs[0]}, target, gap)
-
-        gap = compared("", 1, "/fit", content=_body(small), headers=JSON).difference
-        ours, theirs = (_rate(service.folder, url, _body(small)) for url in (service.url, plain))
+    small, large = (sample("binomial", *shape).columns() for shape in ((1_000, 5), (200_000, 20)))
+    with _plain() as url:
+        plain = connected(url, service.folder)
+        gap = _compared("", *(each.timed("/fit", _request(small)) for each in (service, plain))).difference
+        ours, theirs = (_rate(each, orjson.dumps(_request(small))) for each in (service, plain))
         note = f"{ours:,.0f} and {theirs:,.0f} requests a second"
         yield Result(
             "logistic 1,000 x 5, 16 connections", 1 / ours, {"plain endpoint": 1 / theirs}, 4, gap, note=note
         )
-        yield compared("logistic 200k x 20, inline JSON", 3, "/fit", content=_body(large), headers=JSON)
-        files = {"data": pl.DataFrame(large).write_csv().encode()}
-        yield compared("logistic 200k x 20, inline CSV", 3, "/upload", files=files, data=MODEL)
+        yield _compared("JSON", *(each.timed("/fit", _request(large)) for each in (service, plain)))
+        content = pl.DataFrame(large).write_csv().encode()
+        yield _compared(
+            "CSV", service.uploaded("/fit", content, MODEL), plain.uploaded("/upload", content, {})
+        )
 
 
-def _body(columns: dict[str, object]) -> bytes:
-    data = {name: values.tolist() for name, values in columns.items()}
-    return orjson.dumps({"data": data, "model": MODEL})
+def _compared(form: str, ours: tuple[float, Any], theirs: tuple[float, Any]) -> Result:
+    gap = difference(column(ours[1]), column(theirs[1]))
+    return Result(f"logistic 200k x 20, inline {form}", ours[0], {"plain endpoint": theirs[0]}, 3, gap)
 
 
-def _rate(folder: Path, url: str, body: bytes) -> float:
+def _request(columns: dict[str, Any]) -> dict[str, Any]:
+    return {"data": {name: values.tolist() for name, values in columns.items()}, "model": MODEL}
+
+
+def _rate(service: Service, body: bytes) -> float:
+    folder, url = service.folder, service.url
     (folder / "post.lua").write_text(
         'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\n'
         f"wrk.body = [===[{body.decode()}]===]"

@@ -7,11 +7,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import httpx
-
 from benchmarks.data import sample
 from benchmarks.fits import WORKLOADS, model
-from benchmarks.harness import Result, Service, checked
+from benchmarks.harness import Result, Service, connected
 from tests.servers import serving
 
 
@@ -24,7 +22,7 @@ def run(service: Service) -> Iterator[Result]:
             for columns in ({"x": [1, 2, 3], "y": [1, 0, 1]}, data):
                 idle = _megabytes(server.process.pid, "VmRSS")
                 request = {"data": columns, "model": model(family)}
-                checked(httpx.post(f"{server.url}/fit", json=request, timeout=None, trust_env=False))
+                connected(server.url, service.folder).timed("/fit", request, 1)
             peak = _megabytes(server.process.pid, "VmHWM") - idle
         note = f"{peak / size:.2f} times the data's {size:.0f} MB"
         yield Result(f"peak MB, {name}", peak, {"1.5 times the data": 1.5 * size}, note=note)

@@ -23,12 +23,17 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.harness import checked, column, difference
+from benchmarks.harness import column, difference
 from tests.servers import Server, serving
 
 Finding = tuple[str, bool]
 MB = 10**6
 LOGISTIC = {"formula": "y ~ .", "family": "binomial"}
+
+
+def checked(reply):
+    assert not reply.is_error, reply.text
+    return reply
 
 
 @contextmanager

@@ -157,6 +157,7 @@ def _work(settings: Settings, listener: socket.socket) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
     gc.freeze()  # Later collections need not walk the libraries.
+    gc.set_threshold(20_000)  # Nor, again and again, a wide formula's terms.
     server.run([listener])
 
 

@@ -176,7 +176,9 @@ class Rows:
             stride, run = length // count, length * size // (self.most * count)
             starts = np.arange(count) * stride + generator.integers(0, max(stride - run, 0) + 1, count)
             spans = [slice(start, start + run) for start in starts.tolist()]
-            matrices.append(stacked([matrix.take(span) for span in spans]))
+            views = [matrix.take(span) for span in spans]
+            # A view would keep alive all of a chunk that is made anew.
+            matrices += views if matrix is chunk.matrix() else [stacked(views)]
             outcomes += [chunk.outcome.take(span) for span in spans]
         piece = Piece(stacked(matrices), Outcome.stacked(outcomes), None, 0)
         return Rows.of(Resident([piece]), piece.matrix.n_rows, self.width, self.intercept)
@@ -199,7 +201,7 @@ class Rows:
 
 def _chunk_size(n_rows: int, width: int, numeric: int) -> int:
     """Few enough rows to stay in cache, and enough to outweigh the information matrix that each returns."""
-    cached = min(max(900_000 // (numeric + 1), 2_500), 50_000)
+    cached = min(max(900_000 // (numeric + 1), 2_500), 40_000)
     size = max(cached, width**2 // (4 + numeric**2 // 200))
     count = -(-n_rows // size)
     return -(-n_rows // (count + count % 2 if count > 1 else 1)) if n_rows else 1

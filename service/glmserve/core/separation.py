@@ -101,7 +101,7 @@ class Separation:
         found = self
         while len(span) and len(found.directions) <= rows.width:
             cone = _Cone(found, found.remaining(), span)
-            direction = cone.furthest(cone.total())
+            direction = cone.towards(cone.total())
             if direction is None:
                 break
             more = replace(found, directions=np.vstack([found.directions, direction @ cone.span]))
@@ -121,12 +121,12 @@ class Separation:
         is_open = np.count_nonzero(effects, axis=1) > 0
         effects = _unit_rows(effects[is_open])
         goals = np.vstack([effects, -effects])
-        cone.furthest(-cone.total())
-        witness = cone.furthest(cone.total())
+        cone.towards(-cone.total())
+        witness = cone.towards(cone.total())
         possible = np.zeros(len(goals), dtype=bool) if witness is None else goals @ witness > MOVES
         barred = (goals @ _unit_rows(cone.known).T).min(axis=1, initial=0.0) < -1 + 1e-14
         for index in np.flatnonzero(~possible & ~barred):
-            if not possible[index] and (witness := cone.furthest(goals[index])) is not None:
+            if not possible[index] and (witness := cone.towards(goals[index])) is not None:
                 possible |= goals @ witness > MOVES
         signs = np.zeros(len(is_open))
         signs[is_open] = possible[: len(effects)] * 1.0 - possible[len(effects) :]
@@ -158,29 +158,25 @@ class _Cone:
             lambda chunk: chunk.matrix().transposed(sides(chunk.outcome.response))
         )
 
-    def furthest(self, goal: Floats) -> Floats | None:
-        """The direction in the unit box that goes furthest towards the goal, if any goes towards it."""
-        from scipy.optimize import linprog
+    def towards(self, goal: Floats) -> Floats | None:
+        """A direction in the unit box that gains towards the goal, if any does.
 
-        while True:
-            direction: Floats | None = np.sign(goal)
-            if len(self.known):
-                direction = linprog(
-                    -goal,
-                    -100 * self.known,
-                    np.zeros(len(self.known)),
-                    bounds=[(-1.0, 1.0)] * len(goal),
-                    options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
-                ).x
-            if direction is None or goal @ direction <= MOVES + 1e-13 * np.abs(goal).sum():
-                return None
+        Projection is quick, and either of its answers carries its own proof. Where rounding leaves it without
+        one, the linear program is solved outright.
+        """
+        least, proposers = MOVES + 1e-13 * np.abs(goal).sum(), [_projected, _programmed]
+        while proposers:
+            direction = proposers[0](self.known, goal, least) if len(self.known) else np.sign(goal)
+            if direction is None:
+                break
             harmed = self._harmed(direction)
-            if not len(harmed):
+            if not len(harmed) and goal @ direction > least:
                 return direction
             known = np.unique(np.vstack([self.known, harmed]), axis=0)
             if len(known) <= len(self.known):
-                return None
+                del proposers[0]
             self.known = known
+        return None
 
     def _harmed(self, direction: Floats) -> Floats:
         span, sides, most = self.span, self.domain.sides, 100 + 2 * len(self.span)
@@ -195,6 +191,31 @@ class _Cone:
         rows = np.vstack(self.rows.chunks.reduce(worst))
         lengths = np.abs(rows).sum(axis=1)
         return rows[worst_distinct(-(rows @ direction) - HARMED - 1e-13 * lengths, rows @ probes[1], most)]
+
+
+def _projected(known: Floats, goal: Floats, least: float) -> Floats | None:
+    """The goal's shadow on the cone. Its size bounds the gain of every direction in the unit box."""
+    from scipy.optimize import nnls
+
+    normals = _unit_rows(known).T
+    try:
+        shadow = goal + normals @ nnls(normals, -goal)[0]
+    except RuntimeError:
+        return np.zeros(len(goal))
+    return None if np.abs(shadow).sum() <= least else shadow / np.abs(shadow).max()
+
+
+def _programmed(known: Floats, goal: Floats, least: float) -> Floats | None:
+    from scipy.optimize import linprog
+
+    found = linprog(
+        -goal,
+        -100 * known,
+        np.zeros(len(known)),
+        bounds=[(-1.0, 1.0)] * len(goal),
+        options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+    ).x
+    return None if found is None or goal @ found <= least else found
 
 
 def _unit_rows(rows: Floats) -> Floats:

@@ -58,6 +58,8 @@ def first_levels(formula: Formula, factors: Collection[str]) -> list[list[int | 
 
     Without an intercept, the first factor of all keeps it.
     """
+    if not factors:
+        return [[None] * len(term) for term in formula.terms]
     earlier: dict[Node, list[frozenset[Node]]] = {}
     lacks_constant = not formula.intercept
     coding = []

@@ -9,6 +9,7 @@ from typing import Literal
 from glmserve.errors import Impossible, quoted
 
 NAME = r"(?!\.?[0-9])(?:[A-Za-z0-9_.]|[^\x00-\x7f\s])+"
+_PLAIN = re.compile(NAME)
 
 POINTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
 FACTORS = ("factor", "C")
@@ -41,8 +42,12 @@ class Node:
             yield from child.walk()
         yield self
 
-    @cached_property
+    @property
     def columns(self) -> tuple[str, ...]:
+        return (self.text,) if self.kind == "column" else self._inner_columns
+
+    @cached_property
+    def _inner_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(node.text for node in self.walk() if node.kind == "column"))
 
     @property
@@ -61,7 +66,7 @@ class Node:
 
 
 def column(name: str, place: int = 0) -> Node:
-    plain = name != "." and re.fullmatch(NAME, name)
+    plain = name != "." and _PLAIN.fullmatch(name)
     label = name if plain else "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
     return Node("column", name, label, place)
 

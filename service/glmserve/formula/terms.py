@@ -42,7 +42,11 @@ class Formula:
     def learners(self) -> tuple[Node, ...]:
         """The calls that learn from the rows, inner ones first."""
         roots = (*self.variables, *self.offsets, self.response)
-        return tuple({node.label: node for root in roots for node in root.walk() if node.learns}.values())
+        return tuple(
+            {
+                node.label: node for root in roots if root.children for node in root.walk() if node.learns
+            }.values()
+        )
 
 
 def columns_of(nodes: Iterable[Node]) -> tuple[str, ...]:

@@ -121,7 +121,8 @@ def _scaled_up(trial: Setting, likelihood: Likelihood) -> Setting:
     """The sample's rough fit as the guess, unless the whole data show it to be far off."""
     sample, share = trial.likelihood, likelihood.rows.totals.weight / trial.likelihood.rows.totals.weight
     free = Limits.none(len(trial.guess))
-    plain = Setting(likelihood, trial.survey, trial.guess, trial.information * share)
+    found = replace(trial.survey, rows=likelihood.rows)
+    plain = Setting(likelihood, found, trial.guess, trial.information * share)
     if (start := trial.start(trial.guess, free)) is None:
         return plain
     rough = Goal(patience=12, looseness=1e15 * len(trial.guess), proof=Need.EXPECTED)
@@ -129,7 +130,7 @@ def _scaled_up(trial: Setting, likelihood: Likelihood) -> Setting:
     point = likelihood.at(solution.coefficients, first_need(likelihood))
     if not (solution.converged and point.loss <= 1.5 * share * start.loss):
         return plain
-    return Setting(likelihood, trial.survey, point.coefficients, solution.information * share, point)
+    return Setting(likelihood, found, point.coefficients, solution.information * share, point)
 
 
 def _linked(domain: Domain, outcome: Outcome) -> Outcome:
