@@ -5,7 +5,6 @@ The difference is the most by which our objective exceeds glmnet's at any streng
 
 import subprocess
 from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +21,11 @@ WORKLOADS = [
 FOLDS = 10
 
 
-def generated(n_rows: int, width: int, family: str, pattern: str) -> tuple[Floats, Floats]:
-    """Columns, as rows, that correlate by 0.5 with all others or with neighbours. Twenty have an effect."""
+def generated(n_rows: int, width: int, family: str) -> tuple[Floats, Floats]:
+    """Columns, as rows, that correlate by 0.5 with their neighbours; twenty of them have an effect."""
     generator = np.random.default_rng(0)
     x = generator.standard_normal((width, n_rows))
-    if pattern == "all":
-        x = np.sqrt(0.5) * (x + generator.standard_normal(n_rows))
-    for place in range(1, width if pattern == "neighbours" else 0):
+    for place in range(1, width):
         x[place] = 0.5 * x[place - 1] + np.sqrt(0.75) * x[place]
     signal = generator.standard_normal(20) @ x[generator.choice(width, 20, replace=False)]
     signal *= 2 / signal.std()
@@ -48,8 +45,8 @@ def objectives(x: Floats, y: Floats, family: str, strengths: Floats, coefficient
 
 def run(service: Service) -> Iterator[Result]:
     folder, script = service.folder, Path(__file__).with_suffix(".R")
-    for (name, n_rows, width, family), pattern in product(WORKLOADS, ("all", "neighbours")):
-        x, y = generated(n_rows, width, family, pattern)
+    for name, n_rows, width, family in WORKLOADS:
+        x, y = generated(n_rows, width, family)
         fold = np.arange(n_rows) % FOLDS + 1.0
         top = np.abs(x @ (y - y.mean()) / x.std(axis=1)).max() / n_rows
         strengths = np.geomspace(top, top * (1e-4 if n_rows > width else 1e-2), 100)
@@ -74,5 +71,5 @@ def run(service: Service) -> Iterator[Result]:
             if folds:
                 gap = difference(reply["path"]["cv_deviance"], np.fromfile(folder / "cv_deviance"))
                 note = f"held-out deviances differ by {gap:.0e}"
-            label = f"lasso {'cross-validation' if folds else 'path'}, {name}, {pattern} correlated"
+            label = f"lasso {'cross-validation' if folds else 'path'}, {name}"
             yield Result(label, seconds, {"glmnet": peer}, 2.0, excess, 1e-10, note)

@@ -201,7 +201,9 @@ class Rows:
 
 def _chunk_size(n_rows: int, width: int, numeric: int) -> int:
     """Few enough rows to stay in cache, and enough to outweigh the information matrix that each returns."""
-    cached = min(max(900_000 // (numeric + 1), 2_500), 40_000)
+    # The sweeps of a middling design are so short that handing out many chunks would cost as much.
+    cells = 2_100_000 if n_rows * numeric <= KEPT_CELLS else max(900_000, 2_500 * numeric)
+    cached = min(cells // (numeric + 1), 40_000)
     size = max(cached, width**2 // (4 + numeric**2 // 200))
     count = -(-n_rows // size)
     return -(-n_rows // (count + count % 2 if count > 1 else 1)) if n_rows else 1

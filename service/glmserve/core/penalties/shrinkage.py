@@ -130,8 +130,8 @@ def trace(framed: Frame, strengths: Floats) -> Trace:
     walk = _started(framed)
     working = np.zeros((len(strengths), len(framed.start)))
     deviances, converged = np.zeros(len(strengths)), np.zeros(len(strengths), dtype=bool)
-    # The last move is about 1e-5, and leaves far less. Few rows are cheap to sweep, and may curve sharply.
-    goal = Goal(looseness=min(1e6, 1e3 * rows.totals.count) * rows.totals.count, proof=Need.GRADIENT)
+    # The last move is about 3e-5, and leaves far less. Few rows are cheap to sweep, and may curve sharply.
+    goal = Goal(looseness=min(1e7, 1e3 * rows.totals.count) * rows.totals.count, proof=Need.GRADIENT)
     with Stage("strengths", len(strengths)) as stage:
         order = np.argsort(-strengths)[: np.count_nonzero(strengths)]
         for done, place in enumerate(order):
