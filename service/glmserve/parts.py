@@ -48,6 +48,9 @@ class Parts(Protocol[Part_co]):
     ) -> Result:
         """Combine the function's results in the parts' order; by default, add them."""
 
+    def first(self, function: Callable[[Part_co], Result]) -> Result:
+        """The function's result for the first part alone."""
+
     def expand(self, function: Callable[[Part_co], Sequence[Result]]) -> "Parts[Result]":
         """Each part replaced by one or more others."""
 
@@ -62,6 +65,9 @@ class Resident(Parts[Part]):
         self, function: Callable[[Part], Result], combine: Callable[[Result, Result], Result] = operator.add
     ) -> Result:
         return functools.reduce(combine, in_order(function, self.items))
+
+    def first(self, function: Callable[[Part], Result]) -> Result:
+        return function(self.items[0])
 
     def expand(self, function: Callable[[Part], Sequence[Result]]) -> Parts[Result]:
         return Resident([piece for pieces in in_order(function, self.items) for piece in pieces])

@@ -59,3 +59,15 @@ def test_columns_made_anew_in_each_sweep(monkeypatch):
     anew = fit(data, "y ~ a + b * factor(g)", "poisson", ["fitted"])
     assert_allclose(anew.fitted, kept.fitted, rtol=1e-12)
     assert np.isnan(anew.fitted[::9]).all()
+
+
+@pytest.mark.parametrize("place", [1, 12_345])
+def test_one_far_row_that_a_sample_may_miss(place):
+    x, _, y = awkward("plain", "gaussian")
+    x[place, :2] = 1e9, 1e9
+    reply = fit({**dict(zip("abcd", x.T, strict=True)), "y": y}, "y ~ .")
+    peer = sm.OLS(y, np.c_[np.ones(N), x[:, 0] - x[:, 1], x[:, 1:] / [1e7, 1, 1]]).fit()
+    assert reply.status == "converged"
+    assert_allclose(
+        [column(reply)[1], column(reply, "std_error")[1]], [peer.params[1], peer.bse[1]], rtol=1e-7
+    )

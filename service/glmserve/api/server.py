@@ -1,12 +1,10 @@
 """Sockets and worker processes. The supervising process loads neither FastAPI nor the mathematics."""
 
-import ctypes
 import gc
 import ipaddress
 import logging
 import multiprocessing
 import os
-import platform
 import signal
 import socket
 import sys
@@ -18,6 +16,7 @@ from multiprocessing.process import BaseProcess
 from types import FrameType
 
 from glmserve import logs
+from glmserve.allocator import keep_freed_memory
 from glmserve.errors import GlmserveError, Impossible, Unavailable
 from glmserve.settings import Settings
 
@@ -103,17 +102,9 @@ def _supervise(settings: Settings, listeners: list[socket.socket]) -> None:
         sys.exit(_CANNOT_START)
 
 
-def _keep_freed_memory() -> None:
-    """glibc returns a sweep's temporary arrays to the system at once, and then faults them back in."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**26)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
-
-
 def _work(settings: Settings, listener: socket.socket) -> None:
     logs.configure(settings.log_level)
-    _keep_freed_memory()
+    keep_freed_memory()
     try:
         import uvicorn
 

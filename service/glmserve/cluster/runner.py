@@ -18,6 +18,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from glmserve import control
+from glmserve.allocator import keep_freed_memory
 from glmserve.errors import Unavailable
 from glmserve.settings import GIB, Settings
 
@@ -166,6 +167,7 @@ def _prepared_room() -> int:
     import scipy.linalg  # noqa: F401  (loads scipy's own BLAS, so that it is limited too)
 
     threadpool_limits(1, "blas")
+    keep_freed_memory()
     worker = distributed.get_worker()
     limit = worker.memory_manager.memory_limit or 4 * GIB
     return int(0.6 * limit - _PROGRAM_BYTES - _THREAD_BYTES * worker.state.nthreads)

@@ -93,9 +93,9 @@ def with_best_shape(climb: Climb, sigma: float | None) -> Climb:
 
 
 def reconditioned(climb: Climb) -> Climb:
-    """Renew the basis where the fitted weights are so uneven that the columns near dependence."""
+    """Renew the basis where uneven weights, or rows that a sample missed, bring columns near dependence."""
     likelihood, solution = climb.likelihood, climb.solution
-    if likelihood.is_linear or likelihood.domain.edges or len(climb.bounds.levels):
+    if likelihood.domain.edges or len(climb.bounds.levels):
         return climb
     lower = cholesky(solution.information)
     if solution.converged and lower is not None and reciprocal_condition(lower) > 1e-8:

@@ -65,7 +65,7 @@ class Likelihood:
     def information_cost(self) -> float:
         """Roughly, an iteration with a new information matrix over one without."""
         rows = self.rows
-        if self.is_linear or rows.small or not rows.resident:
+        if self.is_linear or rows.small:
             return 1.0
         solving = rows.width**3 / (300 * rows.most)
         return (solving + 100 + rows.numeric * (3 + rows.numeric / 30)) / (solving + 40 + rows.numeric)
@@ -99,6 +99,19 @@ class Likelihood:
         hidden = self._noise(point, information) + _pressed(point) if self.family.has_sigma else 0.0
         return 0.0 if point.loss <= hidden else 2 * point.loss
 
+    def constant_deviance(self) -> float:
+        """With the typical mean in every row. The rounding that a constant response leaves counts as 0."""
+        family, link, predictor = self.family, self.link, np.array([self.domain.predictor])
+        loss = self.rows.chunks.reduce(
+            lambda chunk: float(
+                chunk.outcome.total(family.terms(link, chunk.outcome.response, predictor).loss)
+            )
+        )
+        information = np.array([[self.rows.totals.weight * self.domain.weight()]])
+        point = Point(predictor, Need.EXPECTED, loss - self._least_loss, np.zeros(1), information)
+        is_constant = family.discrete and point.loss <= self.resolution(point, information)[1]
+        return 0.0 if is_constant else self.deviance(point)
+
     def typical_diagonal(self) -> Floats:
         return self.rows.squares() * self.domain.weight()
 
@@ -130,7 +143,13 @@ class Likelihood:
             losses = family.least_loss(chunk.outcome.response)
             return 0.0 if losses is None else float(chunk.outcome.total(losses))
 
-        return 0.0 if type(family).least_loss is Family.least_loss else self.rows.chunks.reduce(least)
+        # Only proportions strictly between 0 and 1 have one, and those are more than their squares.
+        totals = self.rows.totals
+        return (
+            self.rows.chunks.reduce(least)
+            if family.means[1] == 1 and totals.squares < totals.response
+            else 0.0
+        )
 
     def _swept(self, coefficients: Floats, need: Need) -> Point:
         domain = self.domain

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from glmserve.arrays import Bools, Floats, Ints
 from glmserve.core.matrix import Matrix, stacked
 from glmserve.core.outcome import Outcome
 from glmserve.parts import Parts, Resident, add_each
+
+Result = TypeVar("Result")
 
 # A design up to this many cells is held as one array.
 SMALL_CELLS = 150_000
@@ -67,7 +69,7 @@ class Rows:
 
     @staticmethod
     def of(pieces: Parts[Piece], n_rows: int, width: int, intercept: bool) -> "Rows":
-        numeric = pieces.reduce(lambda piece: sum(len(each.columns) for each in piece.matrix.dense), max)
+        numeric = pieces.first(lambda piece: sum(len(each.columns) for each in piece.matrix.dense))
         small = isinstance(pieces, Resident) and n_rows * width <= SMALL_CELLS
         size, kept = _chunk_size(n_rows, width, numeric), n_rows * numeric <= KEPT_CELLS
 
@@ -166,6 +168,13 @@ class Rows:
         kept = self._keeps_copies
         return replace(self, chunks=self.chunks.expand(lambda chunk: [_subset(chunk, wanted(chunk), kept)]))
 
+    def on_sample(self, size: int, function: Callable[["Rows"], Result]) -> Result:
+        """Of data that is not resident, the sample is the first chunk, and the function goes to it."""
+        if self.resident:
+            return function(self.sample(size))
+        shape = self.width, self.numeric, self.intercept
+        return self.chunks.first(lambda chunk: function(Rows(Resident([chunk]), len(chunk.places), *shape)))
+
     def sample(self, size: int) -> "Rows":
         """About this many rows of resident data, in a few hundred runs from all over it."""
         assert isinstance(self.chunks, Resident)
@@ -203,7 +212,7 @@ def _chunk_size(n_rows: int, width: int, numeric: int) -> int:
     """Few enough rows to stay in cache, and enough to outweigh the information matrix that each returns."""
     # The sweeps of a middling design are so short that handing out many chunks would cost as much.
     cells = 2_100_000 if n_rows * numeric <= KEPT_CELLS else max(900_000, 2_500 * numeric)
-    cached = min(cells // (numeric + 1), 40_000)
+    cached = min(cells // (numeric + 1), 50_000)
     size = max(cached, width**2 // (4 + numeric**2 // 200))
     count = -(-n_rows // size)
     return -(-n_rows // (count + count % 2 if count > 1 else 1)) if n_rows else 1

@@ -72,6 +72,13 @@ class Streamed(Parts[Part]):
 
         return _in_pairs(combine, self.runner.map(reduced, self.partitions))
 
+    def first(self, function: Callable[[Part], Result]) -> Result:
+        load, steps = self.load, self.steps
+        (result,) = self.runner.map(
+            lambda run, room: function(_parts(load, run[0], steps, room)[0]), self.partitions[:1]
+        )
+        return result
+
     def expand(self, function: Callable[[Part], Sequence[Result]]) -> Parts[Result]:
         return Streamed(
             self.load, self.partitions, self.runner, (*self.steps, _Step(uuid.uuid4().hex, function))

@@ -78,10 +78,8 @@ def _logistic(response: Floats, predictor: Floats) -> Terms:
     miss = ~np.signbit(predictor) - response
     odds = np.copysign(predictor, -1.0)
     np.exp(odds, out=odds)
-    loss = np.log1p(odds)
-    total = odds + 1
+    total, loss = odds + 1, miss * predictor
+    loss += np.log1p(odds)
     tail = np.divide(odds, total, out=odds)
-    slope = np.copysign(tail, predictor)
-    np.subtract(miss, slope, out=slope)
-    loss += np.multiply(miss, predictor, out=miss)
-    return Terms(loss, slope, lambda: tail / total)
+    miss -= np.copysign(tail, predictor)
+    return Terms(loss, miss, lambda: tail / total)

@@ -11,7 +11,7 @@ from scipy import special
 
 from glmserve.control import Stage
 from glmserve.core.estimate import Estimate
-from glmserve.core.likelihood import Likelihood, Need
+from glmserve.core.likelihood import Likelihood
 from glmserve.core.maximum import maximise
 from glmserve.core.problem import Problem
 from glmserve.errors import Impossible
@@ -35,18 +35,12 @@ class Block(NamedTuple):
 
 def null_deviance(estimate: Estimate, intercept: bool) -> float:
     """Of the model with the offset and at most an intercept; NaN if that cannot be fitted."""
-    rows, link = estimate.problem.rows.constant(intercept), estimate.problem.link
+    rows, link = estimate.problem.rows, estimate.problem.link
     likelihood, totals = Likelihood(rows, estimate.family, link), rows.totals
     if intercept and not totals.has_offset and likelihood.domain.mean == totals.response / totals.weight:
-        point = likelihood.at(np.array([likelihood.domain.predictor]), Need.OBSERVED)
-        assert point.information is not None
-        # What a constant response leaves is rounding, of which no share can be explained.
-        is_constant = (
-            point.loss <= likelihood.resolution(point, point.information)[1] * estimate.family.discrete
-        )
-        return 0.0 if is_constant else likelihood.deviance(point)
+        return likelihood.constant_deviance()
     try:
-        null = maximise(Problem(rows, estimate.family, link))
+        null = maximise(Problem(rows.constant(intercept), estimate.family, link))
     except BREAKDOWNS:
         return math.nan
     return math.nan if null.status == "not_converged" else null.deviance

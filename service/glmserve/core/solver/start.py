@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,16 +60,47 @@ def first_need(likelihood: Likelihood) -> Need:
     return Need.OBSERVED if likelihood.information_cost < 2 else Need.GRADIENT
 
 
+class _Trial(NamedTuple):
+    """A rough fit to a sample, with its information and the loss at its start per unit of weight."""
+
+    basis: Basis
+    coefficients: Floats
+    information: Floats
+    first_loss: float
+
+
 def prepare(likelihood: Likelihood, basis: Basis) -> Setting:
     """A large problem is first tried on a sample, which may speed the fit and cannot change it."""
-    rows = likelihood.rows
+    rows, family, link = likelihood.rows, likelihood.family, likelihood.link
     size = max(rows.most // 32, 20 * len(basis.columns), 8_000)
-    if rows.resident and rows.most >= 4 * size and len(basis.columns) > 1:
-        sample = rows.sample(size)
-        trial = _surveyed(replace(likelihood, rows=sample), basis) if sample.most else None
-        if trial is not None and not len(trial.survey.aliased):
-            return _scaled_up(trial, replace(likelihood, rows=trial.survey.basis.working(rows)))
+    if rows.most >= 4 * size and len(basis.columns) > 1:
+        trial = rows.on_sample(size, lambda sample: _tried(Likelihood(sample, family, link), basis))
+        if trial is not None:
+            working, weight = replace(likelihood, rows=trial.basis.working(rows)), rows.totals.weight
+            point = working.at(trial.coefficients, first_need(working))
+            if point.loss <= 1.5 * weight * trial.first_loss:
+                found = Survey(
+                    trial.basis, working.rows, point, np.zeros(0, np.intp), np.zeros((0, basis.width))
+                )
+                return Setting(working, found, point.coefficients, trial.information * weight, point)
     return _surveyed(likelihood, basis)
+
+
+def _tried(likelihood: Likelihood, basis: Basis) -> _Trial | None:
+    """None unless the sample shows every column, and has a maximum."""
+    weight = likelihood.rows.totals.weight
+    if not weight or len((setting := _surveyed(likelihood, basis)).survey.aliased):
+        return None
+    sample, free = setting.likelihood, Limits.none(len(setting.guess))
+    if (start := setting.start(setting.guess, free)) is None:
+        return None
+    rough = Goal(patience=12, looseness=1e15 * len(setting.guess))
+    solution = minimise(sample, ConstrainedStep.within(sample, free), start, setting.information, rough)
+    if not solution.converged:
+        return None
+    return _Trial(
+        setting.survey.basis, solution.coefficients, solution.information / weight, start.loss / weight
+    )
 
 
 def other_guesses(setting: Setting, count: int) -> Iterator[Floats]:
@@ -115,22 +147,6 @@ def _surveyed(likelihood: Likelihood, basis: Basis) -> Setting:
     if level:
         return Setting(working, found, point.coefficients, point.information, point)
     return Setting(working, found, _least_squares(point), point.information * domain.weight())
-
-
-def _scaled_up(trial: Setting, likelihood: Likelihood) -> Setting:
-    """The sample's rough fit as the guess, unless the whole data show it to be far off."""
-    sample, share = trial.likelihood, likelihood.rows.totals.weight / trial.likelihood.rows.totals.weight
-    free = Limits.none(len(trial.guess))
-    found = replace(trial.survey, rows=likelihood.rows)
-    plain = Setting(likelihood, found, trial.guess, trial.information * share)
-    if (start := trial.start(trial.guess, free)) is None:
-        return plain
-    rough = Goal(patience=12, looseness=1e15 * len(trial.guess), proof=Need.EXPECTED)
-    solution = minimise(sample, ConstrainedStep.within(sample, free), start, trial.information, rough)
-    point = likelihood.at(solution.coefficients, first_need(likelihood))
-    if not (solution.converged and point.loss <= 1.5 * share * start.loss):
-        return plain
-    return Setting(likelihood, found, point.coefficients, solution.information * share, point)
 
 
 def _linked(domain: Domain, outcome: Outcome) -> Outcome:
