@@ -1,7 +1,6 @@
 """A real server to time, and the row that a workload reports."""
 
 import io
-import math
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -107,16 +106,14 @@ def started() -> Iterator[Service]:
 
 
 def best(work: Callable[[], Value], repeats: int = 5) -> tuple[float, Value]:
-    """The least time of a few runs, or of as many as start within five seconds, and the last result."""
+    """The least time and the last result. Runs stop after 5 s; quick ones go on for 0.2 s."""
     time.sleep(0.3)  # Threads that the last contender left spinning go to sleep.
-    least, begun = math.inf, time.perf_counter()
-    for _ in range(repeats):
+    times: list[float] = []
+    while not times or (sum(times) < 5 and (len(times) < repeats or (repeats > 1 and sum(times) < 0.2))):
         start = time.perf_counter()
         value = work()
-        least = min(least, time.perf_counter() - start)
-        if time.perf_counter() - begun > 5:
-            break
-    return least, value
+        times.append(time.perf_counter() - start)
+    return min(times), value
 
 
 def difference(ours: Any, theirs: Any) -> float:

@@ -20,7 +20,7 @@ from glmserve.parts import add_each, in_order
 from glmserve.settings import CORES
 
 # Rows times vectors of coefficients that are evaluated at once.
-BATCH_CELLS = 60_000
+BATCH_CELLS = 200_000
 
 
 class Need(Enum):
@@ -32,7 +32,7 @@ class Need(Enum):
 
 
 class Point(NamedTuple):
-    """With the expected information come Pearson's statistic and the least of its terms."""
+    """With the expected information come Pearson's statistic and a floor under its one-sided rows' terms."""
 
     coefficients: Floats
     need: Need
@@ -88,7 +88,7 @@ class Likelihood:
 
             return rows.chunks.reduce(sums, add_each)
 
-        shared = rows.resident and rows.most < 50_000 and len(coefficients) * rows.most > 4 * BATCH_CELLS
+        shared = rows.resident and rows.most < 50_000 and len(coefficients) * rows.most > BATCH_CELLS
         shares = np.array_split(coefficients, min(CORES, len(coefficients)) if shared else 1)
         loss, gradient = map(np.concatenate, zip(*in_order(swept, shares), strict=True))
         return loss - self._least_loss, gradient
@@ -209,8 +209,11 @@ def _sums(
         return *sums, matrix.gram(outcome.weighted(curvature()))
     expected = domain.expected(outcome.response, predictor)
     pearson = outcome.weighted(squared_pearson(slope, expected))
+    total, least = float(pearson.sum()), pearson.min(initial=math.inf)
+    if least < 1e-6:
+        least = (pearson + (domain.sides(outcome.response) == 0)).min()
     expected += domain.springs(outcome.response, predictor)
-    return *sums, matrix.gram(outcome.weighted(expected)), float(pearson.sum()), pearson.min(initial=math.inf)
+    return *sums, matrix.gram(outcome.weighted(expected)), total, least
 
 
 def _combined(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -105,9 +105,9 @@ class Matrix:
         else:
             scales, numbers = weights, self._numbers(np.ones(self.n_rows))
             gram[np.ix_(places, places)] = (numbers * weights) @ numbers.T
-        by_row = np.ascontiguousarray(numbers.T) if self.coded else numbers
+        numbers = np.ascontiguousarray(numbers.T) if self.coded else numbers
         for block in self.coded:
-            sums = _totals(block.codes, len(block.columns), by_row, block.scaled(scales))
+            sums = _totals(block.codes, len(block.columns), numbers, block.scaled(scales))
             gram[np.ix_(block.columns, places)] = sums
             gram[np.ix_(places, block.columns)] = sums.T
             squares = sums[:, 0] if block.values is None else block.totals(block.scaled(weights))

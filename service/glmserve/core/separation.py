@@ -71,8 +71,14 @@ class Separation:
                 np.add.at(tally[2], block.columns, block.totals(sides))
             return tallies
 
+        def may_lean(tallies: Floats) -> bool:
+            member, count, lean = tallies.swapaxes(0, 1)
+            return bool(
+                ((np.abs(lean) == count) & ((member > 0) | (np.arange(rows.width + 1) == rows.width))).any()
+            )
+
         direction = np.zeros(rows.width)
-        if domain.escapes and rows.resident and not rows.small:
+        if domain.escapes and rows.resident and not rows.small and may_lean(rows.chunks.first(counts)):
             for member, count, lean in rows.chunks.reduce(counts):
                 sign = np.sign(lean) * (np.abs(lean) == count)
                 direction += sign[:-1]

@@ -22,6 +22,7 @@ from glmserve.operations.expectation import expect, in_memory, require_distribut
 from glmserve.operations.fitted_model import Known, known_model
 from glmserve.operations.generate import generate
 from glmserve.operations.recovery import recover
+from glmserve.parts import in_order
 from glmserve.schemas.simulate import SimulateReply, SimulateSpec
 from glmserve.tables.table import Source, Table
 from glmserve.tables.write import to_lists
@@ -137,11 +138,12 @@ def _origins(known: Known, part: Masked, spec: SimulateSpec) -> Ints:
 
 
 def _batches(predictor: Predictor, law: Law, count: int, generator: np.random.Generator) -> Iterator[Floats]:
-    """The first replicate is drawn alone, so it is the same however many follow."""
+    """The first replicate is drawn alone, to be the same however many follow. Later batches use all cores."""
     step = max(_BATCH // max(len(law.mean), 1), 1)
     yield prediction.draws(predictor, generator, law, 1)
-    for start in range(1, count, step):
-        yield prediction.draws(predictor, generator, law, min(step, count - start))
+    sizes = [min(step, count - start) for start in range(1, count, step)]
+    streams = list(zip([generator, *generator.spawn(len(sizes))], sizes, strict=False))
+    yield from in_order(lambda stream: prediction.draws(predictor, stream[0], law, stream[1]), streams)
 
 
 def _counted(batches: Iterator[Floats], spec: SimulateSpec) -> Iterator[Floats]:

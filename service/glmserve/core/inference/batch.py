@@ -31,12 +31,14 @@ def refit_together(estimate: Estimate, columns: Ints, values: Floats) -> tuple[F
 
     top = Point(estimate.working, Need.GRADIENT, estimate.deviance / 2, np.zeros(len(root)))
     finest, rounding = likelihood.resolution(top, np.diag(1 / np.square(root).sum(axis=1)))
+    # The last step is not evaluated. With many rows the likelihood is nearly quadratic, so it may be longer.
+    tolerance = finest * min(max(1e5 * likelihood.rows.most, 1e7), 1e9)
     base = likelihood.at(estimate.working, Need.GRADIENT).loss
     active, lengths = np.arange(len(places)), np.ones(len(places))
     losses, gradients = evaluated(active, places)
     for _ in range(30):
         decrements = np.square(gradients[active]).sum(axis=1) * np.maximum(lengths[active], 1.0)
-        done[active] = (decrements <= 1e7 * finest) & np.isfinite(losses[active])
+        done[active] = (decrements <= tolerance) & np.isfinite(losses[active])
         active = active[~done[active] & np.isfinite(decrements + losses[active])]
         if not len(active):
             break
