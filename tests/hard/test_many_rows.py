@@ -71,3 +71,13 @@ def test_one_far_row_that_a_sample_may_miss(place):
     assert_allclose(
         [column(reply)[1], column(reply, "std_error")[1]], [peer.params[1], peer.bse[1]], rtol=1e-7
     )
+
+
+def test_one_huge_count_fitted_exactly_hides_no_overdispersion():
+    x, _, y = awkward("plain", "gamma")
+    counts, alone = np.random.default_rng(9).poisson(y), np.arange(N) == 0
+    data = {"a": x[:, 0], "b": x[:, 1], "alone": alone, "y": np.where(alone, 10**7, counts)}
+    reply = fit(data, "y ~ .", "negative_binomial")
+    peer = sm.NegativeBinomial(counts[1:], np.c_[np.ones(N), x[:, :2]][1:]).fit(disp=0)
+    assert reply.status == "converged"
+    assert_allclose(reply.theta, 1 / peer.params[-1], rtol=1e-3)

@@ -156,15 +156,11 @@ def survey(rows: Rows, basis: Basis, look: Callable[[Rows], Point] = _under_prio
 
 
 def _shifted(basis: Basis, rows: Rows, gram: Floats) -> Basis | None:
-    """Scale by powers of two where squares leave the range of floats; then centre what is far from 0."""
+    """First scale what is extreme; then centre what is far from 0."""
     squares = gram.diagonal()
     centres, scales = basis.shift or (np.zeros(rows.width), np.ones(rows.width))
-    if basis.shift is None and not (squares.min(initial=1.0) > 1e-150 and squares.max(initial=1.0) < 1e150):
-        largest = rows.chunks.reduce(largest_magnitudes, np.maximum)
-        extreme = (largest > 1e50) | ((largest < 1e-50) & (largest > 0))
-        if extreme.any():
-            powers = np.clip(-np.frexp(largest)[1], -1000, 1000)
-            return replace(basis, shift=(centres, np.where(extreme, np.ldexp(1.0, powers), 1.0)))
+    if basis.shift is None and (units := safe_units(rows, squares)) is not None:
+        return replace(basis, shift=(centres, units))
     if not rows.intercept or not gram[0, 0] > 0:
         return None
     means = gram[0] / gram[0, 0]
@@ -176,7 +172,17 @@ def _shifted(basis: Basis, rows: Rows, gram: Floats) -> Basis | None:
     return replace(basis, shift=(np.where(far, means / scales, 0.0), scales)) if far.any() else None
 
 
-def largest_magnitudes(chunk: Chunk) -> Floats:
+def safe_units(rows: Rows, squares: Floats) -> Floats | None:
+    """Powers of two for the columns whose sums of squares leave the range of floats, if there are any."""
+    if squares.min(initial=1.0) > 1e-150 and squares.max(initial=1.0) < 1e150:
+        return None
+    largest = rows.chunks.reduce(_largest_magnitudes, np.maximum)
+    extreme = (largest > 1e50) | ((largest < 1e-50) & (largest > 0))
+    powers = np.clip(-np.frexp(largest)[1], -1000, 1000)
+    return np.where(extreme, np.ldexp(1.0, powers), 1.0) if extreme.any() else None
+
+
+def _largest_magnitudes(chunk: Chunk) -> Floats:
     """The largest magnitude in each column that holds numbers, and 0 for the others."""
     matrix = chunk.matrix()
     largest = np.zeros(matrix.width)

@@ -61,7 +61,12 @@ def higher_peak(setting: Setting, climb: Climb) -> Climb | None:
         agreed += abs(gain) <= margin
         if agreed > attempt >= 7:
             break
-    return None if best is climb.solution else replace(climb, solution=best)
+    if best is climb.solution:
+        return None
+    higher = replace(climb, solution=best)
+    if not best.converged:
+        higher = higher.continued(likelihood)
+    return replace(higher, solution=_unless_adrift(likelihood, higher.solution))
 
 
 def _unless_adrift(likelihood: Likelihood, solution: Solution) -> Solution:

@@ -129,7 +129,9 @@ class Domain:
 
     def springs(self, response: Floats, predictor: Floats) -> Floats | float:
         """The curvature that `terms` gives to rows on an edge."""
-        return self.confined(response, predictor)[1] * (STIFF * self.weight()) if self.edges else 0.0
+        return (
+            np.where(self.confined(response, predictor)[1], STIFF * self.weight(), 0.0) if self.edges else 0.0
+        )
 
     def means(self, predictor: Floats) -> Floats:
         """Rounding never takes a mean past its range."""

@@ -206,9 +206,9 @@ def best_shape(
         log = climbed(math.log(family.shape or 1.0), -30.0, top)
         return shaped(log) if math.isfinite(log) else poisson
     level = heights([poisson], coefficients)[0]
-    squares, excess = rows.chunks.reduce(_spread(likelihood, coefficients), add_each)
+    squares, excess, relative = rows.chunks.reduce(_spread(likelihood, coefficients), add_each)
     starts = [min(math.log(squares / excess), top - 1)] if excess > 0 and squares > 0 else []
-    if not starts and rows.small and squares > 0:
+    if not starts and (rows.small or relative > 0) and squares > 0:
         # The profile falls away from the Poisson fit, yet may have a higher peak further on.
         starts = [log for log in TRIAL_LOG_THETAS if slopes(log)[0] > 0][-1:]
     for start in starts:
@@ -218,14 +218,17 @@ def best_shape(
     return poisson
 
 
-def _spread(likelihood: Likelihood, coefficients: Floats) -> Callable[[Chunk], tuple[float, float]]:
-    """Sums of mean^2 and of (y - mean)^2 - y, the score at the Poisson fit. Their ratio estimates theta."""
+def _spread(likelihood: Likelihood, coefficients: Floats) -> Callable[[Chunk], tuple[float, ...]]:
+    """Sums of mean^2 and of (y - mean)^2 - y, the score at the Poisson fit: their ratio estimates theta.
+
+    Last, the score's terms over their means, which a few large counts cannot outweigh.
+    """
     domain = likelihood.domain
 
-    def sums(chunk: Chunk) -> tuple[float, float]:
+    def sums(chunk: Chunk) -> tuple[float, ...]:
         outcome = chunk.outcome
         mean = domain.means(linear_predictor(chunk.matrix(), outcome, coefficients))
         excess = np.square(outcome.response - mean) - outcome.response
-        return float(outcome.total(mean * mean)), float(outcome.total(excess))
+        return tuple(float(outcome.total(each)) for each in (mean * mean, excess, excess / (mean + 1)))
 
     return sums

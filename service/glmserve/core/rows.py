@@ -178,7 +178,7 @@ class Rows:
     def sample(self, size: int) -> "Rows":
         """About this many rows of resident data, in a few hundred runs from all over it."""
         assert isinstance(self.chunks, Resident)
-        generator, matrices, outcomes = np.random.default_rng(0), [], []
+        generator, matrices, outcomes = np.random.default_rng(0), list[Matrix](), list[Outcome]()
         for chunk in self.chunks.items:
             matrix, length = chunk.matrix(), len(chunk.places)
             count = -(-RUNS * length // self.most) or 1

@@ -44,7 +44,7 @@ class Folds:
 
         def strata(chunk: Chunk) -> Ints:
             events = stratified & (chunk.outcome.response == 1)
-            return np.stack([~events, events]) * _repeats(chunk)
+            return np.where([~events, events], _repeats(chunk), 0)
 
         tallies = rows.chunks.reduce(
             lambda chunk: [(int(place), strata(chunk).sum(axis=1)) for place in chunk.places[:1]]
@@ -124,7 +124,9 @@ def _repeats(chunk: Chunk) -> Ints:
 def _with_occurrences(rows: Rows, occurrences: Callable[[Chunk], Ints]) -> Rows:
     if rows.totals.count == rows.totals.rows:
         return rows.where(lambda chunk: occurrences(chunk) > 0)
-    counted = rows.with_outcome(lambda chunk: replace(chunk.outcome, frequencies=occurrences(chunk) * 1.0))
+    counted = rows.with_outcome(
+        lambda chunk: replace(chunk.outcome, frequencies=occurrences(chunk).astype(float))
+    )
     return counted.where(lambda chunk: _repeats(chunk) > 0)
 
 

@@ -118,7 +118,7 @@ class Frame:
 
 def frame(problem: Problem, net: Net) -> Frame:
     rows, found = problem.rows, moments(problem.rows)
-    scales = net.penalised * (found.spreads / found.units if net.standardise else 1.0)
+    scales = np.where(net.penalised, found.spreads / found.units if net.standardise else 1.0, 0.0)
     has_level = rows.intercept and 0 not in problem.fixed
     # A constant adds nothing beside the intercept. Without one it has no spread to scale a penalty by.
     idle = net.penalised & (found.spreads == 0)

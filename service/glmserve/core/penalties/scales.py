@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmserve.arrays import Bools, Floats
-from glmserve.core.basis import ALIASED, largest_magnitudes
+from glmserve.core.basis import ALIASED, safe_units
 from glmserve.core.rows import Chunk, Rows
 from glmserve.parts import add_each
 
@@ -26,13 +26,10 @@ def moments(rows: Rows) -> Moments:
     """In one sweep, unless some column is far from 0 or its square leaves the range of floats."""
     units = np.ones(rows.width)
     means, squares, numeric = _raw(rows)
-    if not (squares.min(initial=1.0) > 1e-150 and squares.max(initial=1.0) < 1e150):
-        largest = rows.chunks.reduce(largest_magnitudes, np.maximum)
-        extreme = (largest > 1e50) | ((largest < 1e-50) & (largest > 0))
-        if extreme.any():
-            units[extreme] = np.ldexp(1.0, np.clip(-np.frexp(largest[extreme])[1], -1000, 1000))
-            rows = rows.with_matrix(lambda each: each.shifted(0 * units, units), rows.width, rows.intercept)
-            means, squares, numeric = _raw(rows)
+    if (safe := safe_units(rows, squares)) is not None:
+        units = safe
+        rows = rows.with_matrix(lambda each: each.shifted(0 * units, units), rows.width, rows.intercept)
+        means, squares, numeric = _raw(rows)
     spreads = np.sqrt(np.maximum(squares - means * means, 0.0))
     cancelled = spreads < 0.03 * np.abs(means)
     if len(far := np.flatnonzero(cancelled[rows.intercept :]) + rows.intercept):
@@ -44,7 +41,7 @@ def moments(rows: Rows) -> Moments:
 def _raw(rows: Rows) -> Floats:
     def sums(chunk: Chunk) -> tuple[Floats, ...]:
         matrix, prior = chunk.matrix(), chunk.outcome.prior
-        weights = np.ones(matrix.n_rows) if prior is None else prior
+        weights = chunk.outcome.priors()
         squares, numeric = np.zeros((2, matrix.width + 1))
         for panel in matrix.dense:
             values = panel.values

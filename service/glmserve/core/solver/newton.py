@@ -87,6 +87,8 @@ def minimise(objective: Objective, step: Step, point: Point, information: Floats
                 need = Need.OBSERVED
             else:
                 need = Need.GRADIENT
+            # A move back inside the constraints may cost as much as rounding gained outside them.
+            rounding += min(max(-gain, 0.0), 10 * rounding)
             found = _searched(objective, step, point, move, need, decrement, rounding)
             if found is None and point.information is not None:
                 break
@@ -95,6 +97,8 @@ def minimise(objective: Objective, step: Step, point: Point, information: Floats
                 if found is not None and point.need is goal.proof and decrement <= 1e6 * tolerance:
                     return Solution(start, point, information, decrement, True, iteration)
                 found = found or objective.at(start, Need.OBSERVED)
+            if found.information is None and need is Need.OBSERVED:
+                found = objective.at(found.coefficients, need)  # The line search went on without it.
             if found.information is None:
                 information, stale = _updated(information, point, found), stale + 1
             else:
