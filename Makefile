@@ -18,6 +18,7 @@ lint: .venv/.with-lint .venv/.with-cluster
 	$(BIN)/lint-imports
 
 bench: .venv/.with-bench .venv/.with-cluster
+	benchmarks/install-peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 soak: .venv/.installed
