@@ -53,12 +53,12 @@ def _rate(service: Service, body: bytes) -> float:
         'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\n'
         f"wrk.body = [===[{body.decode()}]===]"
     )
-    for seconds in (2, 6):
-        command = ["wrk", "-t1", "-c16", f"-d{seconds}s", "-s", str(folder / "post.lua"), f"{url}/fit"]
-        report = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    if "Non-2xx" in report:
-        raise RuntimeError(report)
-    return float(re.findall(r"Requests/sec:\s*([\d.]+)", report)[0])
+    command = ["wrk", "-t1", "-c16", "-d3s", "-s", str(folder / "post.lua"), f"{url}/fit"]
+    # The best of several, since one of uvicorn's workers may take all the connections of a run.
+    reports = [subprocess.run(command, check=True, capture_output=True, text=True).stdout for _ in range(5)]
+    if failed := [report for report in reports if "Non-2xx" in report]:
+        raise RuntimeError(failed[0])
+    return max(float(re.findall(r"Requests/sec:\s*([\d.]+)", report)[0]) for report in reports)
 
 
 @contextmanager
