@@ -105,6 +105,13 @@ class Survey:
     aliased: Ints
     null: Floats
 
+    def dependences(self) -> dict[int, list[int]]:
+        """For each aliased column, the others that make it up."""
+        return {
+            column: [other for other in np.flatnonzero(vector).tolist() if other != column]
+            for column, vector in zip(self.aliased.tolist(), self.null, strict=True)
+        }
+
 
 def _under_prior_weights(rows: Rows) -> Point:
     origin = np.zeros(rows.width)

@@ -37,6 +37,11 @@ def ends(family: Family, link: Link, least: float = -math.inf) -> tuple[End, ...
     return End(means[0], first, -rising), End(means[1], second, rising)
 
 
+def has_edges(family: Family, link: Link) -> bool:
+    """Whether a finite predictor can take the mean to an end of its range."""
+    return any(math.isfinite(end.predictor) for end in ends(family, link))
+
+
 @dataclass(frozen=True)
 class Domain:
     """A family and a link, with a mean that is typical of the data and lies inside their range."""

@@ -8,15 +8,14 @@ from typing import Literal
 
 import numpy as np
 
-from glmserve.arrays import Floats
+from glmserve.arrays import Bools, Floats
 from glmserve.core.basis import Basis
 from glmserve.core.families.family import Family
 from glmserve.core.likelihood import Likelihood
 from glmserve.core.nuisance import Height, height
 from glmserve.core.problem import Parameter, Problem
+from glmserve.schemas.fit import State, Status
 
-Status = Literal["converged", "boundary", "separated", "not_converged"]
-State = Literal["estimated", "fixed", "aliased", "at_bound", "diverges_up", "diverges_down", "undetermined"]
 WITHOUT_VALUE = "aliased", "diverges_up", "diverges_down", "undetermined"
 
 
@@ -77,6 +76,10 @@ class Estimate:
     def sigma(self) -> float | None:
         return (self.problem.sigma or math.sqrt(self.height.dispersion)) if self.family.has_sigma else None
 
+    def is_estimated(self) -> Bools:
+        """Which coefficients are in the ordinary state, the one with errors and tests."""
+        return np.array([state == "estimated" for state in self.states], dtype=bool)
+
     def values(self) -> Floats:
         """The coefficients, with NaN where there is no finite estimate."""
         return np.where([state in WITHOUT_VALUE for state in self.states], np.nan, self.coefficients)
@@ -94,5 +97,4 @@ class Estimate:
         return self.basis.lift(working_root.T).T
 
     def criterion(self, name: Literal["aic", "bic"]) -> float:
-        cost = 2.0 if name == "aic" else math.log(self.problem.rows.totals.count)
-        return cost * self.n_parameters - 2 * self.height.log_likelihood
+        return self.problem.parameter_cost(name) * self.n_parameters - 2 * self.height.log_likelihood

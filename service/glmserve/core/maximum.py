@@ -9,7 +9,7 @@ from glmserve.arrays import Ints
 from glmserve.core.basis import Basis
 from glmserve.core.boundary import restricted_root
 from glmserve.core.climb import Climb, higher_peak, reconditioned, with_best_shape
-from glmserve.core.estimate import Estimate, State, Status
+from glmserve.core.estimate import Estimate
 from glmserve.core.likelihood import Need
 from glmserve.core.nuisance import POWERS
 from glmserve.core.problem import Problem
@@ -19,6 +19,7 @@ from glmserve.core.solver.constraints import ConstrainedStep
 from glmserve.core.solver.newton import Goal, minimise
 from glmserve.core.solver.start import Setting, prepare
 from glmserve.errors import Impossible
+from glmserve.schemas.fit import State, Status
 
 # A fit that is still climbing after this many iterations is tested for separation before it goes on.
 SHORT = Goal(patience=25)
@@ -117,10 +118,6 @@ def _concluded(
         else "converged"
     )
     status = "separated" if len(separation.directions) else status
-    dependences = {
-        int(column): [int(other) for other in np.flatnonzero(vector) if other != column]
-        for column, vector in zip(whole.survey.aliased, whole.survey.null, strict=True)
-    }
     return Estimate(
         problem,
         likelihood,
@@ -134,7 +131,7 @@ def _concluded(
         deviance,
         pearson,
         max(solution.iterations, 1),
-        dependences,
+        whole.survey.dependences(),
     )
 
 

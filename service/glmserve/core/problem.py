@@ -1,7 +1,9 @@
 """What is to be estimated."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
@@ -48,6 +50,10 @@ class Problem:
     @property
     def estimates_dispersion(self) -> bool:
         return self.family.estimates_dispersion and self.sigma is None
+
+    def parameter_cost(self, criterion: Literal["aic", "bic"]) -> float:
+        """What each free parameter adds to the criterion."""
+        return 2.0 if criterion == "aic" else math.log(self.rows.totals.count)
 
     def holding(self, values: Mapping[Parameter, float]) -> "Problem":
         """The same problem with more parameters held: the step behind every profile and nested test."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from glmserve.arrays import Floats
-from glmserve.core.domain import ends
+from glmserve.core.domain import has_edges
 from glmserve.core.inference.wald import critical
 from glmserve.core.matrix import Matrix
 from glmserve.core.outcome import Outcome
@@ -24,8 +24,7 @@ def batch_fitter(
     separated, get NaN and are left to the solver.
     """
     family, link, free = problem.family, problem.link, problem.free
-    has_edges = any(math.isfinite(end.predictor) for end in ends(family, link))
-    if problem.bounds or problem.has_free_shape or has_edges or not family.is_convex(link):
+    if problem.bounds or problem.has_free_shape or has_edges(family, link) or not family.is_convex(link):
         return None
     df = matrix.n_rows - len(free)
     if not problem.rows.small or not len(free) or df < 1:

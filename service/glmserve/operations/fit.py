@@ -113,7 +113,7 @@ def predictor_of(solved: Solved, inference: Inference) -> Predictor:
 
 def _table(solved: Solved, predictor: Predictor, inference: Inference, notices: list[Notice]) -> Wald:
     estimate = solved.estimate
-    tested = np.array([state == "estimated" for state in estimate.states], dtype=bool)
+    tested = estimate.is_estimated()
     errors = np.where(tested, np.nan if predictor.root is None else lengths(predictor.root), np.nan)
     table = wald(estimate.coefficients, errors, predictor.df, inference.level)
     if inference.intervals == "wald" or predictor.root is None:

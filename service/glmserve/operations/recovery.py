@@ -102,7 +102,7 @@ def _refit(known: Known, matrix: Matrix, outcome: Outcome) -> Floats | str:
     if estimate.status in ("separated", "not_converged"):
         return estimate.status.replace("_", " ")
     predictor = predictor_of(solved, Inference())
-    tested = np.array([state == "estimated" for state in estimate.states], dtype=bool)
+    tested = estimate.is_estimated()
     margins = np.nan if predictor.root is None else critical(LEVEL, predictor.df) * lengths(predictor.root)
     found = np.array([np.zeros(len(posed.design.names)), np.full(len(posed.design.names), np.nan)])
     chosen = set(solved.posed.design.names)

@@ -20,10 +20,6 @@ from glmserve.operations.problem import Posed, pose_design
 from glmserve.schemas.model import Model, Subset
 
 
-def parameter_cost(posed: Posed, asked: Subset) -> float:
-    return 2.0 if asked.criterion == "aic" else math.log(posed.problem.rows.totals.count)
-
-
 def select(posed: Posed, asked: Subset) -> tuple[Posed, tuple[Notice, ...]]:
     """The chosen model on the same rows. A term stays if `fixed` or `bounds` keep it from being 0."""
     design, problem = posed.design, posed.problem
@@ -39,7 +35,12 @@ def select(posed: Posed, asked: Subset) -> tuple[Posed, tuple[Notice, ...]]:
         index for index, term in enumerate(design.terms) if not kept.isdisjoint(term.columns)
     )
     blocks, failures = [Block(term.columns, term.variables) for term in design.terms], list[Chosen]()
-    search = Search(blocks, required, parameter_cost(posed, asked), cache(_merits(posed, formula, failures)))
+    search = Search(
+        blocks,
+        required,
+        posed.problem.parameter_cost(asked.criterion),
+        cache(_merits(posed, formula, failures)),
+    )
 
     notices = []
     if (count := len(search.optional)) > EXACT:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from glmserve.arrays import Floats
-from glmserve.core.domain import ends
+from glmserve.core.domain import has_edges
 from glmserve.core.estimate import Estimate
 from glmserve.core.inference.profile import Fitter, Readings
 from glmserve.core.maximum import maximise
@@ -14,7 +14,7 @@ from glmserve.core.penalties.firth import FirthFitter
 from glmserve.core.problem import Problem
 from glmserve.errors import Impossible, Notice
 from glmserve.operations.problem import Posed
-from glmserve.operations.selection import parameter_cost, select
+from glmserve.operations.selection import select
 from glmserve.operations.shrinkage import resolved, shrink
 from glmserve.schemas.fit import Path, Penalty
 from glmserve.schemas.model import Firth, Shrinkage, Subset
@@ -46,7 +46,7 @@ class Solved:
             case Shrinkage():
                 return (readings.deviance / 2 + readings.penalty) / self.posed.problem.rows.totals.weight
             case Subset() as asked:
-                cost = parameter_cost(self.posed, asked) * self.estimate.n_parameters
+                cost = self.posed.problem.parameter_cost(asked.criterion) * self.estimate.n_parameters
                 return cost - 2 * readings.log_likelihood
         return readings.penalty - readings.log_likelihood
 
@@ -83,7 +83,7 @@ def _require_jeffreys(problem: Problem) -> None:
     if problem.family.name not in ("binomial", "poisson"):
         detail = f"Firth's penalty is for binomial and poisson, not {problem.family.name}. Use ridge instead."
         raise Impossible("conflicting_options", detail, "model.regularisation")
-    if any(math.isfinite(end.predictor) for end in ends(problem.family, problem.link)):
+    if has_edges(problem.family, problem.link):
         links = "logit, probit, cloglog or cauchit" if problem.family.name == "binomial" else "log"
         detail = (
             f"Under the {problem.link.name} link a mean can reach the end of its range, where Firth's "

@@ -131,7 +131,7 @@ class Profile:
         readings = np.full((4, count), np.nan)
         if self.fitter is not maximise or not count:
             return readings
-        is_ordinary = np.array([state == "estimated" for state in estimate.states], dtype=bool)
+        is_ordinary = estimate.is_estimated()
         places = np.flatnonzero(is_ordinary[points.columns].all(axis=1))
         points = points.take(places)
         if not len(places):

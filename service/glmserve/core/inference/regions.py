@@ -84,7 +84,7 @@ def rays(estimate: Estimate, parameters: Sequence[Parameter]) -> list[Ray]:
     spread = math.sqrt(estimate.dispersion) if estimate.dispersion > 0 else 1.0
     if estimate.working_root is not None:
         errors = lengths(estimate.lifted(estimate.working_root)) * spread
-    usable = (errors > 0) & np.array([state == "estimated" for state in estimate.states], dtype=bool)
+    usable = (errors > 0) & estimate.is_estimated()
     if any(isinstance(parameter, int) and not usable[parameter] for parameter in parameters):
         squares = estimate.problem.rows.squares() * estimate.likelihood.domain.weight()
         errors = np.where(usable, errors, spread / np.sqrt(np.where(squares > 0, squares, 1.0)))

@@ -8,7 +8,7 @@ import numpy as np
 from glmserve.arrays import Floats
 from glmserve.core.basis import Basis
 from glmserve.core.boundary import restricted_root
-from glmserve.core.estimate import Estimate, State, Status
+from glmserve.core.estimate import Estimate
 from glmserve.core.likelihood import Likelihood, Need, Point, linear_predictor
 from glmserve.core.matrix import squared_norms
 from glmserve.core.problem import Problem
@@ -17,6 +17,7 @@ from glmserve.core.solver.constraints import ConstrainedStep, Limits
 from glmserve.core.solver.newton import Goal, Solution, minimise
 from glmserve.core.solver.start import prepare
 from glmserve.core.triangular import cholesky, inverse_root
+from glmserve.schemas.fit import State, Status
 
 
 @dataclass(frozen=True)
@@ -122,8 +123,7 @@ class FirthFitter:
         ]
         is_open = np.isin(survey.aliased, list(self._outside), invert=True)
         dependences = {
-            int(column): [int(other) for other in np.flatnonzero(vector) if other != column]
-            for column, vector in zip(survey.aliased[is_open], survey.null[is_open], strict=True)
+            column: others for column, others in survey.dependences().items() if column not in self._outside
         }
         return Estimate(
             problem,

@@ -9,7 +9,7 @@ import numpy as np
 
 from glmserve.arrays import Bools, Floats
 from glmserve.control import Stage
-from glmserve.core.estimate import WITHOUT_VALUE, Estimate, State, Status
+from glmserve.core.estimate import WITHOUT_VALUE, Estimate
 from glmserve.core.families.family import Family
 from glmserve.core.likelihood import Need, Point, linear_predictor
 from glmserve.core.maximum import maximise
@@ -19,6 +19,7 @@ from glmserve.core.penalties.walk import Walk
 from glmserve.core.problem import Problem
 from glmserve.core.rows import Chunk
 from glmserve.core.solver.newton import Goal
+from glmserve.schemas.fit import State, Status
 
 # Strengths in a default path.
 STEPS = 100
